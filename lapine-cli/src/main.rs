@@ -1,0 +1,3 @@
+//! The `lapine` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Provisioning, migration and dead-letter tools.

@@ -1,0 +1,1 @@
+//! A message bus on RabbitMQ.

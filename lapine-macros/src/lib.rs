@@ -1,0 +1,1 @@
+//! Macros of the lapine message bus. Use them through the `lapine` crate.

@@ -1,0 +1,1 @@
+//! What differs between a topology and a broker.

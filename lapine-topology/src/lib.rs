@@ -1,0 +1,28 @@
+//! The topology file of the lapine message bus, and everything that follows from it.
+//!
+//! This crate does no networking. The macros, the running service, the in-memory bus and the
+//! `lapine` command all read `topology.yml` through it, so they cannot disagree. Services depend on
+//! `lapine`, which re-exports what they need from here.
+
+pub mod diff;
+mod grammar;
+mod index;
+pub mod layout;
+mod model;
+mod pattern;
+mod registry;
+mod router;
+mod rule;
+mod source;
+mod suggest;
+pub mod wiring;
+
+pub use grammar::{Grammar, GrammarError, MAX_NAME_BYTES, Style};
+pub use index::PatternIndex;
+pub use model::*;
+pub use pattern::{Pattern, Word};
+pub use registry::{KeyError, Registered, Registry};
+pub use router::{Hop, Route, Router};
+pub use rule::{Level, Rule};
+pub use source::{Source, Span, Spanned};
+pub use suggest::nearest;
