@@ -1,0 +1,1 @@
+//! A provisioned vhost on a real broker for each test.
