@@ -4,12 +4,16 @@
 //! `lapine` command all read `topology.yml` through it, so they cannot disagree. Services depend on
 //! `lapine`, which re-exports what they need from here.
 
+mod diagnostic;
 pub mod diff;
+mod file;
 mod grammar;
 mod index;
 pub mod layout;
+pub mod lint;
 mod model;
 mod pattern;
+pub mod policy;
 mod registry;
 mod router;
 mod rule;
@@ -17,6 +21,8 @@ mod source;
 mod suggest;
 pub mod wiring;
 
+pub use diagnostic::{Diagnostic, printable};
+pub use file::{InvalidTopology, LoadError, json_schema};
 pub use grammar::{Grammar, GrammarError, MAX_NAME_BYTES, Style};
 pub use index::PatternIndex;
 pub use model::*;
@@ -24,5 +30,5 @@ pub use pattern::{Pattern, Word};
 pub use registry::{KeyError, Registered, Registry};
 pub use router::{Hop, Route, Router};
 pub use rule::{Level, Rule};
-pub use source::{Source, Span, Spanned};
+pub use source::{Position, Source, Span, Spanned};
 pub use suggest::nearest;

@@ -81,6 +81,37 @@ impl Pattern {
         self.0.iter().all(|word| matches!(word, Word::Literal(_)))
     }
 
+    /// This pattern as the broker needs it, with `*` for each placeholder.
+    pub fn to_binding(&self) -> Self {
+        let unnamed = |word: &Word| match word {
+            Word::One(_) => Word::One(None),
+            other => other.clone(),
+        };
+        Self(self.0.iter().map(unnamed).collect())
+    }
+
+    /// This pattern with `#` in place of one `*`, for each of them from the last.
+    pub fn widenings(&self) -> impl Iterator<Item = Self> {
+        (0..self.0.len()).rev().filter(|&at| self.0[at] == Word::One(None)).map(|at| {
+            let mut wider = self.clone();
+            wider.0[at] = Word::Many;
+            wider
+        })
+    }
+
+    /// The message and the help for a word such as `order*`, if there is one.
+    pub(crate) fn wildcard_inside_word(&self) -> Option<(String, String)> {
+        let has_sign =
+            |word: &&Word| matches!(word, Word::Literal(text) if text.contains(['*', '#']));
+        let word = self.0.iter().find(has_sign)?.to_string();
+        let help = match word.trim_matches(['*', '#']) {
+            "" => "write one `*` for one word, or one `#` for any number".to_owned(),
+            bare if word.starts_with(bare) => format!("put a dot before it, as in `{bare}.#`"),
+            bare => format!("put a dot after it, as in `#.{bare}`"),
+        };
+        Some((format!("a wildcard must be a whole word, so `{word}` matches only itself"), help))
+    }
+
     /// Whether a message with this routing key matches.
     pub fn matches(&self, key: &str) -> bool {
         self.covers(&Self::literal(key))

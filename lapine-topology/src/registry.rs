@@ -146,8 +146,8 @@ impl Registry {
         let key = pattern.to_string();
         let candidates = (self.keys.iter())
             .filter(|entry| exchange.is_none_or(|name| name == entry.exchange))
-            .map(|entry| respell(entry, pattern));
-        let suggestion = nearest(&key, candidates.filter(|candidate| *candidate != key));
+            .map(|entry| &entry.pattern);
+        let suggestion = nearest_key(pattern, candidates);
         match self.grammar.check_event(pattern) {
             // The nearest key says more than the list of verbs.
             Err(GrammarError::UnknownVerb { .. }) if suggestion.is_some() => {
@@ -159,12 +159,21 @@ impl Registry {
     }
 }
 
+/// What `typed` would be if it were a typo for one of `keys`.
+pub(crate) fn nearest_key<'k>(
+    typed: &Pattern,
+    keys: impl Iterator<Item = &'k Pattern>,
+) -> Option<String> {
+    let text = typed.to_string();
+    nearest(&text, keys.map(|key| respell(key, typed)).filter(|candidate| *candidate != text))
+}
+
 /// `entry` with the wildcards and placeholder values of `typed`, so that only typos differ.
-fn respell(entry: &Registered, typed: &Pattern) -> String {
-    let (known, typed) = (entry.pattern.words(), typed.words());
+fn respell(entry: &Pattern, typed: &Pattern) -> String {
+    let (known, typed) = (entry.words(), typed.words());
     let ends_open = typed.last() == Some(&Word::Many) && typed.len() <= known.len();
     if known.len() != typed.len() && !ends_open {
-        return entry.text.clone();
+        return entry.to_string();
     }
     let words = known.iter().zip(typed).map(|pair| match pair {
         (Word::One(_), Word::Literal(value)) => value.to_lowercase(),

@@ -6,6 +6,7 @@ use crate::index::PatternIndex;
 use crate::layout::{BindingSpec, Destination, ExchangeSpec};
 use crate::model::{Arguments, Exchange, ExchangeKind, Vhost};
 use crate::pattern::Pattern;
+use crate::policy::{ALTERNATE, Policies};
 
 /// Routes as RabbitMQ does, through exchange-to-exchange bindings and alternate exchanges.
 #[derive(Clone, Debug, Default)]
@@ -58,7 +59,7 @@ impl Router {
         bindings: impl IntoIterator<Item = BindingSpec>,
     ) -> Self {
         let junction = |exchange: ExchangeSpec| {
-            let alternate = exchange.arguments.get("alternate-exchange");
+            let alternate = exchange.arguments.get(ALTERNATE);
             let alternate = alternate.and_then(|name| name.as_str()).map(str::to_owned);
             let bindings = PatternIndex::default();
             (exchange.name, Junction { kind: exchange.kind, alternate, bindings })
@@ -77,7 +78,14 @@ impl Router {
     pub fn of(vhost: &Vhost) -> Self {
         let to_queues = vhost.queues.iter().flat_map(|queue| queue.binding_specs(&queue.name));
         let to_exchanges = vhost.exchanges.iter().flat_map(Exchange::binding_specs);
-        Self::new(vhost.exchanges.iter().map(Exchange::spec), to_queues.chain(to_exchanges))
+        let policies = Policies::of(vhost);
+        let exchanges = vhost.exchanges.iter().map(|exchange| {
+            let mut spec = exchange.spec();
+            let alternate = policies.alternate_of(exchange);
+            spec.arguments.extend(alternate.map(|name| (ALTERNATE.to_owned(), name.into())));
+            spec
+        });
+        Self::new(exchanges, to_queues.chain(to_exchanges))
     }
 
     /// Whether it knows this exchange.
@@ -94,14 +102,26 @@ impl Router {
         key: &Pattern,
         headers_match: impl Fn(&Arguments) -> bool,
     ) -> Vec<Route<'r>> {
+        self.trace(exchange, key, headers_match, |_, _| {})
+    }
+
+    /// As [`Self::routes`], telling `arrive` of each exchange on the way and what reaches it.
+    pub fn trace<'r>(
+        &'r self,
+        exchange: &str,
+        key: &Pattern,
+        headers_match: impl Fn(&Arguments) -> bool,
+        mut arrive: impl FnMut(&'r str, &Pattern),
+    ) -> Vec<Route<'r>> {
         let mut routes = Vec::new();
         let mut visited = HashSet::new();
         let mut pending = VecDeque::from([(exchange, key.clone(), Vec::new())]);
         while let Some((exchange, key, hops)) = pending.pop_front() {
-            let Some(junction) = self.exchanges.get(exchange) else { continue };
-            if !hops.is_empty() && !visited.insert((exchange, key.clone())) {
+            let Some((name, junction)) = self.exchanges.get_key_value(exchange) else { continue };
+            if !visited.insert((exchange, key.clone())) {
                 continue;
             }
+            arrive(name, &key);
             let then = |hop: Hop<'r>| [hops.as_slice(), &[hop]].concat();
             let mut all_taken = false;
             for (pattern, binding) in junction.bindings.overlapping(&key) {

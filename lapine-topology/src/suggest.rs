@@ -1,5 +1,8 @@
 //! "Did you mean".
 
+/// Looking for the nearest name reads every name, so a flood of errors goes without.
+pub(crate) const MAX_SUGGESTIONS: usize = 100;
+
 /// The candidate closest to `typed`, if one is close enough to be what was meant.
 pub fn nearest<T: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
     let typed = typed.to_lowercase();
@@ -24,4 +27,25 @@ pub(crate) fn quoted<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -
 
 pub(crate) fn did_you_mean(suggestion: &Option<String>) -> String {
     suggestion.as_ref().map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
+}
+
+/// The first few names in backticks, and how many more there are.
+pub(crate) fn some_of<T: std::fmt::Display>(names: &[T]) -> String {
+    const SHOWN: usize = 5;
+    match names.len().saturating_sub(SHOWN) {
+        0 => quoted(names),
+        more => format!("{} and {more} more", quoted(&names[..SHOWN])),
+    }
+}
+
+/// Advice to write the candidate nearest to `typed`, or else `otherwise`.
+pub(crate) fn suggest<T: AsRef<str>>(
+    typed: &str,
+    candidates: impl IntoIterator<Item = T>,
+    otherwise: impl Into<String>,
+) -> String {
+    match nearest(typed, candidates) {
+        Some(name) => format!("did you mean `{}`?", name.as_ref()),
+        None => otherwise.into(),
+    }
 }

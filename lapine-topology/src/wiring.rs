@@ -8,6 +8,7 @@ use crate::grammar::Grammar;
 use crate::index::PatternIndex;
 use crate::model::{Role, Vhost};
 use crate::pattern::Pattern;
+use crate::policy::Policies;
 use crate::registry::{KeyError, Registry};
 use crate::router::Router;
 use crate::rule::Rule;
@@ -283,19 +284,31 @@ impl PlacementError {
     }
 }
 
-/// The open exchanges that clients can publish to, and those that they feed.
-fn open_to_any_key(vhost: &Vhost) -> HashSet<&str> {
-    let sources = vhost.exchanges.iter().filter(|e| e.keys.is_none() && !e.internal);
-    let mut open: HashSet<&str> = sources.map(|exchange| exchange.name.as_str()).collect();
-    loop {
-        let known = open.len();
-        for exchange in &vhost.exchanges {
-            if exchange.bindings.iter().any(|binding| open.contains(binding.source.as_str())) {
-                open.insert(&exchange.name);
-            }
+/// The exchanges that unregistered keys can reach: the open ones that clients can publish to, those
+/// that the broker itself publishes to, and those that any of these feed.
+pub(crate) fn open_to_any_key(vhost: &Vhost) -> HashSet<&str> {
+    let policies = Policies::of(vhost);
+    let mut feeds = HashMap::<&str, Vec<&str>>::new();
+    let mut pending = Vec::new();
+    for exchange in &vhost.exchanges {
+        let name = exchange.name.as_str();
+        feeds.entry(name).or_default().extend(policies.alternate_of(exchange));
+        for binding in &exchange.bindings {
+            feeds.entry(&binding.source).or_default().push(name);
         }
-        if open.len() == known {
-            return open;
+        if exchange.keys.is_none() && (!exchange.internal || name.starts_with("amq.")) {
+            pending.push(name);
         }
     }
+    let by_argument = vhost.queues.iter().map(|q| q.arguments.get("x-dead-letter-exchange"));
+    let by_policy = vhost.policies.iter().map(|p| p.definition.get("dead-letter-exchange"));
+    pending.extend(by_argument.chain(by_policy).filter_map(|target| target?.as_str()));
+    let mut open = HashSet::new();
+    while let Some(name) = pending.pop() {
+        if let Some(fed) = feeds.remove(name) {
+            open.insert(name);
+            pending.extend(fed);
+        }
+    }
+    open
 }
