@@ -7,8 +7,10 @@ mod message;
 mod report;
 mod request;
 mod settings;
+mod telemetry;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod transport;
 mod wire;
 
 pub use event::Event;
@@ -16,3 +18,4 @@ pub use lapine_topology::Topology;
 pub use message::{HeaderValue, Headers, Message, Properties};
 pub use request::Request;
 pub use settings::{Deployment, Nodes, Settings, SettingsError};
+pub use transport::BrokerError;

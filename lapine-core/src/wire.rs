@@ -4,6 +4,7 @@
 
 use std::time::SystemTime;
 
+use lapine_topology::MAX_NAME_BYTES;
 use lapine_topology::layout::DIRECT_EXCHANGE;
 
 use crate::message::{HeaderValue, Headers, Message, Properties, entry_size};
@@ -83,6 +84,29 @@ impl Message {
         Some(Origin { exchange, key, failed_attempts: 0 })
     }
 
+    /// Finds what would make the broker close the channel or the connection on everyone.
+    pub(crate) fn check_sendable(&self) -> Result<(), String> {
+        let Properties { headers, correlation_id, message_id, app_id, .. } = &self.properties;
+        check_short_string("the routing key", &self.key)?;
+        for (what, text) in [
+            ("the correlation id", correlation_id),
+            ("the message id", message_id),
+            ("the app id", app_id),
+            ("the type", &self.properties.kind),
+            ("the content type", &self.properties.content_type),
+            ("the content encoding", &self.properties.content_encoding),
+        ] {
+            text.iter().try_for_each(|text| check_short_string(what, text))?;
+        }
+        check_table(headers, 0)?;
+        match headers.iter().map(entry_size).sum::<usize>() {
+            size if size > MAX_HEADER_BYTES => {
+                Err(format!("its headers take {size} bytes, and {MAX_HEADER_BYTES} fit"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn is_sentinel(&self) -> bool {
         self.properties.kind.as_deref() == Some(SENTINEL_TYPE)
     }
@@ -129,6 +153,33 @@ impl Properties {
             !NAMES.contains(&name.as_str()) && !PREFIXES.iter().any(|p| name.starts_with(p))
         });
         trim(&mut self.headers);
+    }
+}
+
+fn check_short_string(what: &str, text: &str) -> Result<(), String> {
+    if text.len() > MAX_NAME_BYTES || text.contains('\0') {
+        return Err(format!("{what} must have at most {MAX_NAME_BYTES} bytes, and no NUL"));
+    }
+    Ok(())
+}
+
+fn check_table(table: &Headers, depth: usize) -> Result<(), String> {
+    table.iter().try_for_each(|(name, value)| {
+        check_short_string("the name of a header", name)?;
+        check_value(value, depth)
+    })
+}
+
+fn check_value(value: &HeaderValue, depth: usize) -> Result<(), String> {
+    match value {
+        HeaderValue::F32(number) => check_value(&HeaderValue::F64((*number).into()), depth),
+        HeaderValue::F64(number) if !number.is_finite() => Err(format!("a header is {number}")),
+        HeaderValue::Array(_) | HeaderValue::Table(_) if depth >= MAX_HEADER_DEPTH => {
+            Err(format!("its headers nest more than {MAX_HEADER_DEPTH} deep"))
+        }
+        HeaderValue::Array(items) => items.iter().try_for_each(|item| check_value(item, depth + 1)),
+        HeaderValue::Table(table) => check_table(table, depth + 1),
+        _ => Ok(()),
     }
 }
 
