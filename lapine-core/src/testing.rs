@@ -1,1 +1,0 @@
-//! A provisioned vhost on a real broker for each test.
