@@ -43,7 +43,9 @@ impl Broker {
     }
 
     /// Its RabbitMQ version, such as `4.2.5`.
-    pub async fn version(&self) -> String {
-        self.management().get("overview").await["rabbitmq_version"].as_str().unwrap().to_owned()
+    pub async fn version(&self) -> anyhow::Result<String> {
+        let (status, overview) = self.management().send("GET", "overview", None).await?;
+        let version = overview["rabbitmq_version"].as_str().map(str::to_owned);
+        version.ok_or_else(|| anyhow::anyhow!("it answered with status {status}"))
     }
 }

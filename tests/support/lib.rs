@@ -15,7 +15,7 @@ pub use client::Client;
 pub use management::{Management, User, escape};
 pub use port::free_port;
 pub use private::{Certificates, Installation, Node};
-pub use process::Process;
+pub use process::{Process, outside_cargo};
 pub use proxy::Proxy;
 pub use vhost::Vhost;
 pub use wait::{DEADLINE, eventually, eventually_within, within};

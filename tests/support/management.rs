@@ -23,6 +23,7 @@ pub fn escape(name: &str) -> String {
 impl Management {
     pub(crate) fn new(broker: &Broker) -> Self {
         // It fails if a provider is installed already, which serves as well.
+        #[expect(deprecated, reason = "ring is the one TLS stack in the tree")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // An idle connection would belong to the runtime that opened it, and `Drop` uses another.
         let http = reqwest::Client::builder().pool_max_idle_per_host(0).tls_certs_only([]);

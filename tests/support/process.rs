@@ -9,6 +9,19 @@ use tempfile::TempDir;
 
 use crate::eventually;
 
+/// A command without the variables that cargo gave this process. Build scripts watch them, so a
+/// cargo that inherited them would compile everything again.
+pub fn outside_cargo(program: impl AsRef<OsStr>) -> Command {
+    let prefixes = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "CARGO_CRATE_"];
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os() {
+        if prefixes.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
 /// A child and its descendants. They are killed on drop, or when this process ends.
 pub struct Process {
     /// The child itself, for its pipes and its id.

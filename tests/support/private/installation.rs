@@ -43,8 +43,8 @@ impl Installation {
         let prefix = cache.ok_or("HOME is not set")?.join(format!("lapine/rabbitmq-{version}"));
         install(version, &prefix).map_err(|cause| {
             format!(
-                "cannot get RabbitMQ {version} from conda-forge: {cause}. Install micromamba \
-                 (https://mamba.readthedocs.io), or put rabbitmq-server on PATH"
+                "put rabbitmq-server on PATH, or micromamba to fetch RabbitMQ {version} from \
+                 conda-forge ({cause})"
             )
         })?;
         Ok(Self::in_folders([prefix.join("lib/rabbitmq/sbin"), prefix.join("bin")]))
