@@ -35,7 +35,7 @@ impl Host {
         let mapper_port = free_port();
         let mut mapper = installation.command("epmd");
         mapper.args(["-address", "127.0.0.1", "-port", &mapper_port.to_string()]);
-        let _mapper = Process::spawn(mapper.stdin(Stdio::null()));
+        let _mapper = Process::spawn(mapper.stdin(Stdio::null()).stderr(Stdio::null()));
         let listens = async || TcpStream::connect((Ipv4Addr::LOCALHOST, mapper_port)).await.is_ok();
         eventually("epmd to listen", listens).await;
         Self { installation, mapper_port, _mapper, home }
