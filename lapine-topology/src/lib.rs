@@ -4,6 +4,8 @@
 //! `lapine` command all read `topology.yml` through it, so they cannot disagree. Services depend on
 //! `lapine`, which re-exports what they need from here.
 
+#[cfg(feature = "code")]
+pub mod code;
 mod diagnostic;
 pub mod diff;
 mod file;

@@ -17,6 +17,8 @@ pub struct Registry {
     index: PatternIndex<usize>,
     /// Each exchange, and whether it is open.
     exchanges: BTreeMap<String, bool>,
+    /// The exchanges that have `allow: [unregistered_key]`.
+    lenient: Vec<String>,
     /// Each request key, and its queue.
     requests: BTreeMap<String, String>,
 }
@@ -69,7 +71,9 @@ impl Registry {
             }
         }
         let exchanges = vhost.exchanges.iter().map(|e| (e.name.to_string(), e.keys.is_none()));
+        let lenient = vhost.exchanges.iter().filter(|e| e.allow.contains(&Rule::UnregisteredKey));
         Self {
+            lenient: lenient.map(|exchange| exchange.name.to_string()).collect(),
             grammar: grammar.clone(),
             index: keys.iter().map(|key| &key.pattern).zip(0..).collect(),
             keys,
@@ -108,7 +112,8 @@ impl Registry {
             .collect();
         let exact = entries.iter().find(|entry| entry.pattern == *key);
         let Some(&entry) = exact.or(entries.first()) else {
-            return Err(self.not_found(key, exchange));
+            let is_lenient = self.lenient.iter().any(|name| Some(name.as_str()) == exchange);
+            return if is_lenient { Ok(None) } else { Err(self.not_found(key, exchange)) };
         };
         if entries.iter().any(|other| other.exchange != entry.exchange) {
             let mut exchanges: Vec<_> = entries.iter().map(|e| e.exchange.clone()).collect();

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use crate::grammar::Grammar;
 use crate::index::PatternIndex;
 use crate::model::{Role, Vhost};
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, Word};
 use crate::policy::Policies;
 use crate::registry::{KeyError, Registry};
 use crate::router::Router;
@@ -33,6 +33,7 @@ struct Intake {
     origins: HashSet<String>,
     /// Patterns of bindings through which unregistered keys can come.
     open: BTreeSet<Pattern>,
+    allow: Vec<Rule>,
 }
 
 /// What `#[consumer]` says of a handler.
@@ -57,6 +58,8 @@ pub struct Placement<'w> {
     pub service: &'w str,
     /// The registered keys that reach the handler, which its payload type must cover.
     pub keys: Vec<Pattern>,
+    /// What may reach it from open exchanges, which its payload type must cover too.
+    pub open: Vec<Pattern>,
 }
 
 /// Why a handler has no queue.
@@ -110,6 +113,7 @@ impl Wiring {
                 open: (queue.bindings.iter().filter(|b| open.contains(b.source.as_str())))
                     .map(|binding| kinds[&*binding.source].pattern(&binding.key))
                     .collect(),
+                allow: queue.allow.clone(),
                 ..Intake::default()
             };
             queues.insert(queue.name.value.clone(), intake);
@@ -150,12 +154,17 @@ impl Wiring {
         let service = (intake.service.as_deref())
             .ok_or_else(|| PlacementError::NotConsumable(queue.clone()))?;
         let keys: Vec<Pattern> = intake.keys.iter().flat_map(|key| pattern.narrow(key)).collect();
-        let is_fed_openly = intake.open.iter().any(|open| open.overlaps(&pattern));
-        if consumer.queue.is_some() && !is_fed_openly {
-            let fault = self.check_named_queue(&pattern, queue, !keys.is_empty());
-            fault.or_else(|e| if consumer.allow.contains(&e.rule()) { Ok(()) } else { Err(e) })?;
+        let mut open = Vec::new();
+        for bound in intake.open.iter().filter(|bound| bound.overlaps(&pattern)) {
+            let has_hash = bound.words().contains(&Word::Many);
+            open.extend(if has_hash { vec![pattern.clone()] } else { pattern.narrow(bound) });
         }
-        Ok(Placement { queue, service, keys })
+        if consumer.queue.is_some() && open.is_empty() {
+            let is_allowed = |rule| consumer.allow.contains(&rule) || intake.allow.contains(&rule);
+            let fault = self.check_named_queue(&pattern, queue, !keys.is_empty());
+            fault.or_else(|e| if is_allowed(e.rule()) { Ok(()) } else { Err(e) })?;
+        }
+        Ok(Placement { queue, service, keys, open })
     }
 
     /// For each key that `pattern` asks for, an exchange that registers it and the queues it reaches.
@@ -240,7 +249,8 @@ impl Wiring {
         Err(PlacementError::NotBound { queue: queue.to_owned(), pattern })
     }
 
-    /// Checks that each key that `queue` receives has exactly one of these handlers.
+    /// Checks that each key that `queue` receives has exactly one of these handlers, unless the
+    /// queue allows otherwise.
     pub fn gaps(&self, queue: &str, handlers: &[Pattern]) -> Vec<Gap> {
         let Some(intake) = self.queues.get(queue) else { return Vec::new() };
         let index: PatternIndex<usize> = handlers.iter().zip(0..).collect();
@@ -269,7 +279,18 @@ impl Wiring {
             takers.into_iter().for_each(|taker| note_overlaps(taker, &handlers[taker]));
         }
         let overlaps = overlaps.into_iter().map(|(handlers, key)| Gap::Overlap { key, handlers });
-        unhandled.into_iter().chain(overlaps).collect()
+        let gaps = unhandled.into_iter().chain(overlaps);
+        gaps.filter(|gap| !intake.allow.contains(&gap.rule())).collect()
+    }
+}
+
+impl Gap {
+    /// The rule that this breaks.
+    pub fn rule(&self) -> Rule {
+        match self {
+            Self::Unhandled(_) => Rule::UnhandledKey,
+            Self::Overlap { .. } => Rule::OverlappingHandlers,
+        }
     }
 }
 

@@ -102,9 +102,16 @@ impl Topology {
 
     /// Reads the topology file at `path`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, LoadError> {
-        let path = path.as_ref();
+        let source = Source::load(path.as_ref())?;
+        Ok(Self::parse(&source.name, &source.text)?)
+    }
+}
+
+impl Source {
+    /// Reads the text of a topology file.
+    pub fn load(path: &Path) -> Result<Self, LoadError> {
         let text = read_text(path).map_err(|cause| LoadError::Read { path: path.into(), cause })?;
-        Ok(Self::parse(&path.to_string_lossy(), &text)?)
+        Ok(Self::new(path.to_string_lossy(), &text))
     }
 }
 
