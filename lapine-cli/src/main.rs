@@ -4,6 +4,7 @@ mod failure;
 mod offline;
 mod online;
 mod output;
+mod topology_file;
 
 use std::process::ExitCode;
 

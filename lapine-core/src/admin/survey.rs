@@ -1,0 +1,143 @@
+//! Reads a vhost from the broker.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use lapine_topology::diff::{Live, LiveQueue};
+use lapine_topology::layout::ExchangeSpec;
+use lapine_topology::{Policy, QueueKind, Vhost};
+use tokio::time::{Instant, sleep};
+
+use super::definitions::{
+    BindingEntry, Counts, ExchangeEntry, Named, PermissionEntry, PolicyEntry, QueueEntry,
+};
+use super::error::Result;
+use super::management::path;
+use super::site::Site;
+use crate::transport::BrokerError;
+
+/// Statistics are refreshed every 5 s, and have been seen to take twice that.
+pub(super) const STATISTICS_LAG: Duration = Duration::from_secs(12);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(200);
+const COUNTS_AT_ONCE: usize = 32;
+
+impl Site {
+    /// The vhost's exchanges, queues, bindings and policies, with no counts.
+    pub(super) async fn read(&self) -> Result<Live> {
+        let management = self.management().await?;
+        let all = |kind| path([kind, &self.vhost]);
+        let bare = |kind| all(kind).query("disable_stats=true");
+        let (exchanges, queues, bindings, policies, operator_policies) = tokio::try_join!(
+            management.get::<Vec<ExchangeEntry>>(bare("exchanges")),
+            management.list::<QueueEntry>(bare("queues")),
+            management.list::<BindingEntry>(all("bindings")),
+            management.list_if_allowed::<PolicyEntry>(all("policies")),
+            management.list_if_allowed::<PolicyEntry>(all("operator-policies")),
+        )?;
+        let into_policies =
+            |entries: Vec<PolicyEntry>| entries.into_iter().map(Policy::from).collect();
+        let exists = exchanges.is_some();
+        let exchanges = exchanges.into_iter().flatten().map(ExchangeSpec::from);
+        Ok(Live {
+            exists,
+            exchanges: exchanges.map(|found| (found.name.clone(), found)).collect(),
+            queues: queues.into_iter().map(|entry| (entry.name.clone(), entry.into())).collect(),
+            bindings: bindings
+                .into_iter()
+                .filter(|b| !b.source.is_empty())
+                .map(Into::into)
+                .collect(),
+            policies: policies.map(into_policies),
+            operator_policies: operator_policies.map(into_policies).unwrap_or_default(),
+            ..Live::default()
+        })
+    }
+
+    /// Adds what only some files need and only some users see. Returns what stayed hidden.
+    pub(super) async fn read_extras(&self, wanted: &Vhost, live: &mut Live) -> Result<Vec<String>> {
+        let management = self.management().await?;
+        let mut hidden = Vec::new();
+        if live.policies.is_none() {
+            hidden.push("policies: the user may not list them".to_owned());
+        }
+        if !wanted.permissions.is_empty() {
+            let (permissions, users) = tokio::try_join!(
+                management.list_if_allowed::<PermissionEntry>(path([
+                    "vhosts",
+                    &self.vhost,
+                    "permissions"
+                ])),
+                management.list_if_allowed::<Named>(path(["users"]).query("columns=name")),
+            )?;
+            live.permissions = permissions.map(|all| all.into_iter().map(Into::into).collect());
+            live.users = users.map(|all| all.into_iter().map(|user| user.name).collect());
+            if live.permissions.is_none() {
+                hidden.push("permissions: reading them takes the `administrator` tag".to_owned());
+            }
+        }
+        if live.queues.values().any(|queue| queue.spec.kind == QueueKind::Quorum) {
+            let nodes = management.list_if_allowed::<Named>(path(["nodes"]).query("columns=name"));
+            live.nodes = nodes.await?.map(|nodes| nodes.len());
+            if live.nodes.is_none() {
+                hidden.push("replicas: counting the nodes takes the `monitoring` tag".to_owned());
+            }
+        }
+        Ok(hidden)
+    }
+
+    /// Fills in exact counts, which only AMQP has. Those that it cannot get stay unknown.
+    pub(super) async fn count(&self, live: &mut Live, names: &BTreeSet<String>) -> Result<()> {
+        let Ok(amqp) = self.try_amqp().await? else { return Ok(()) };
+        let mut queues: Vec<&mut LiveQueue> =
+            live.queues.values_mut().filter(|queue| names.contains(&queue.spec.name)).collect();
+        for batch in queues.chunks_mut(COUNTS_AT_ONCE) {
+            let counting: Vec<_> =
+                batch.iter().map(|queue| amqp.counts(&queue.spec.name)).collect();
+            let counts = join_all(counting).await;
+            // Each look at a queue whose node is down takes the whole deadline.
+            let is_stuck =
+                counts.iter().any(|count| matches!(count, Err(BrokerError::TimedOut(_))));
+            for (queue, counts) in batch.iter_mut().zip(counts) {
+                (queue.backlog, queue.consumers) = counts.ok().unzip();
+            }
+            if is_stuck {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Estimates the size of a counted backlog from the mean size of its messages.
+    pub(super) async fn weigh(&self, queue: &mut LiveQueue) -> Result<()> {
+        let deadline = Instant::now() + STATISTICS_LAG;
+        while queue.backlog.is_some_and(|count| count > 0) && Instant::now() < deadline {
+            if let Some(mean) = self.mean_size(&queue.spec.name).await? {
+                queue.backlog_bytes = queue.backlog.map(|count| count.saturating_mul(mean));
+                return Ok(());
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+        queue.backlog_bytes = queue.backlog.filter(|&count| count == 0);
+        Ok(())
+    }
+
+    pub(super) async fn mean_size(&self, queue: &str) -> Result<Option<u64>> {
+        let Counts { messages, message_bytes, .. } = self.statistics(queue, "").await?;
+        let known = message_bytes.zip(messages.filter(|&count| count > 0));
+        Ok(known.map(|(bytes, count)| bytes.div_ceil(count)))
+    }
+
+    /// The statistics of one queue, as of some seconds ago.
+    pub(super) async fn statistics(&self, queue: &str, query: &str) -> Result<Counts> {
+        let path = path(["queues", &self.vhost, queue]).query(query);
+        Ok(self.management().await?.get(path).await?.unwrap_or_default())
+    }
+
+    /// Every queue with its statistics, as of some seconds ago; `None` if there is no such vhost.
+    pub(super) async fn all_statistics(&self) -> Result<Option<Vec<QueueEntry>>> {
+        const COLUMNS: &str =
+            "columns=name,messages,messages_ready,messages_unacknowledged,consumers";
+        self.management().await?.get(path(["queues", &self.vhost]).query(COLUMNS)).await
+    }
+}
