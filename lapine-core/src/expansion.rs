@@ -29,6 +29,7 @@
 //!             name: concat!(module_path!(), "::charge"),
 //!             kind: p::Kind::Consumer,
 //!             pattern: "order.created",
+//!             keys: <A0 as p::Payload>::KEYS,
 //!             queue: None,                 // as written
 //!             service: Some("billing"),    // from the crate's metadata
 //!             allow: &[p::Rule::UnfedHandler],
@@ -41,7 +42,7 @@
 //!     }
 //!     p::inventory::submit!(charge::HANDLER);
 //!     const _: () = assert!(<A0 as p::Payload>::KEYS.cover("order.created"), "…");   // each placed key
-//! #[responder] differs in: Kind::Responder, p::decode_json::<A0>(meta)?, p::respond::<A0, _, _>(running),
+//! #[responder] differs in: Kind::Responder, p::Keys::Any, p::decode_json::<A0>(meta)?, p::respond::<A0, _, _>(running),
 //! and asserting p::Keys::One(<A0 as ::lapine::Request>::KEY).cover("price.quote").
 //! ```
 
@@ -53,7 +54,7 @@ pub use serde_json;
 
 pub use crate::event::{Address, Keys};
 pub use crate::handler::extract::Extractor;
-pub use crate::handler::outcome::{BoxError, consume, respond};
+pub use crate::handler::outcome::{BoxError, Handling, consume, respond};
 pub use crate::handler::payload::{Payload, decode_json, no_variant};
 pub use crate::handler::{Kind, Registration, handler};
 

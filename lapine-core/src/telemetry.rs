@@ -27,7 +27,7 @@ impl Drop for BlockedTime {
 }
 
 /// Holds a gauge one higher until it is dropped, so that cancellation cannot skew it.
-pub(crate) struct Raised(Gauge);
+struct Raised(Gauge);
 
 impl Raised {
     fn new(gauge: &Gauge) -> Self {
@@ -40,6 +40,12 @@ impl Drop for Raised {
     fn drop(&mut self) {
         self.0.decrement(1);
     }
+}
+
+/// Counts one message as in flight, and times it.
+pub(crate) struct Stopwatch {
+    started: Instant,
+    _in_flight: Raised,
 }
 
 /// The meters of one activity on one key, looked up once so that a message costs no lookup.
@@ -83,12 +89,12 @@ impl Meters {
         }
     }
 
-    pub(crate) fn start(&self) -> (Instant, Raised) {
-        (Instant::now(), Raised::new(&self.in_flight))
+    pub(crate) fn start(&self) -> Stopwatch {
+        Stopwatch { started: Instant::now(), _in_flight: Raised::new(&self.in_flight) }
     }
 
-    pub(crate) fn stop(&self, (started, _in_flight): (Instant, Raised)) {
-        self.duration.record(started.elapsed());
+    pub(crate) fn stop(&self, stopwatch: Stopwatch) {
+        self.duration.record(stopwatch.started.elapsed());
     }
 
     pub(crate) fn count(&self, outcome: &str) {

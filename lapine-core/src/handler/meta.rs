@@ -17,39 +17,43 @@ use crate::message::{Headers, Message, Properties};
 /// assert_eq!((meta.key(), meta.attempt()), ("order.created", 1));
 /// ```
 #[derive(Clone)]
-pub struct Meta(Arc<Inner>);
-
-struct Inner {
-    message: Message,
+pub struct Meta {
+    message: Arc<Message>,
     context: Arc<KeyContext>,
 }
 
+tokio::task_local! {
+    /// The message that the current task is handling.
+    pub(crate) static CAUSE: Meta;
+}
+
 /// What all messages of one registered key on one queue have in common.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct KeyContext {
+    pub(crate) service: String,
     pub(crate) queue: String,
     /// Patterns that may name the key's words: the handler's own, then the registered key.
     pub(crate) templates: Vec<Pattern>,
 }
 
 impl Meta {
-    pub(crate) fn new(message: Message, context: Arc<KeyContext>) -> Self {
-        Self(Arc::new(Inner { message, context }))
+    pub(crate) fn new(message: Arc<Message>, context: Arc<KeyContext>) -> Self {
+        Self { message, context }
     }
 
     /// The routing key that it was published with, on a retry too.
     pub fn key(&self) -> &str {
-        self.0.message.origin().key
+        self.message.origin().key
     }
 
     /// The exchange that it was published to, on a retry too.
     pub fn exchange(&self) -> &str {
-        self.0.message.origin().exchange
+        self.message.origin().exchange
     }
 
     /// The queue that it came from, as the topology names it.
     pub fn queue(&self) -> &str {
-        &self.0.context.queue
+        &self.context.queue
     }
 
     /// Its id, which every duplicate and retry shares. Another client's message may have none.
@@ -64,7 +68,7 @@ impl Meta {
 
     /// Which attempt this is, from 1. A redelivery after a lost connection is not a new attempt.
     pub fn attempt(&self) -> u32 {
-        self.0.message.origin().failed_attempts.saturating_add(1)
+        self.message.origin().failed_attempts.saturating_add(1)
     }
 
     /// Its headers.
@@ -74,30 +78,34 @@ impl Meta {
 
     /// All its AMQP properties.
     pub fn properties(&self) -> &Properties {
-        &self.0.message.properties
+        &self.message.properties
     }
 
     /// The word of the key that stands for `{name}` in the handler's pattern or the registry.
     pub fn placeholder(&self, name: &str) -> Option<&str> {
-        self.0.context.templates.iter().find_map(|template| template.capture(name, self.key()))
+        self.context.templates.iter().find_map(|template| template.capture(name, self.key()))
     }
 
     /// Says which words of the key are placeholders, for a `Meta` made in a test.
     #[must_use]
     pub fn with_pattern(self, pattern: &str) -> Self {
         let templates = vec![Pattern::consumer(pattern)];
-        let context = KeyContext { queue: self.queue().to_owned(), templates };
-        Self::new(self.0.message.clone(), Arc::new(context))
+        let context = KeyContext { templates, ..KeyContext::clone(&self.context) };
+        Self::new(self.message, Arc::new(context))
+    }
+
+    pub(crate) fn service(&self) -> &str {
+        &self.context.service
     }
 
     pub(crate) fn message(&self) -> &Message {
-        &self.0.message
+        &self.message
     }
 }
 
 impl From<Message> for Meta {
     fn from(message: Message) -> Self {
-        Self::new(message, Arc::default())
+        Self::new(Arc::new(message), Arc::default())
     }
 }
 

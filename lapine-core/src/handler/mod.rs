@@ -12,6 +12,7 @@ use lapine_topology::Rule;
 use self::extract::{Scope, StateType};
 use self::meta::Meta;
 use self::outcome::{BoxError, Handling};
+use crate::event::Keys;
 
 /// A function under `#[consumer]` or `#[responder]`, as `handlers!` lists it.
 pub struct Handler(pub(crate) Registration);
@@ -26,6 +27,8 @@ pub struct Registration {
     pub kind: Kind,
     /// The attribute's key or pattern.
     pub pattern: &'static str,
+    /// The keys that its payload type stands for.
+    pub keys: Keys,
     /// The attribute's `queue`.
     pub queue: Option<&'static str>,
     /// The service in its crate's metadata.

@@ -97,6 +97,8 @@ pub(crate) enum Fault {
     Unhandled(String),
     #[error("the handler timed out after {0:?}")]
     TimedOut(Duration),
+    #[error("a responder was lost while it held the request, which may or may not have run")]
+    Interrupted,
     #[error("the handler panicked: {0}")]
     Panicked(String),
 }
@@ -122,7 +124,9 @@ impl Failure {
     /// The reason for a log. A decoding error quotes the payload, which no log may hold.
     pub(crate) fn loggable(&self) -> String {
         match self.fault() {
-            Some(Fault::Undecodable { expected, .. }) => format!("the body is not a valid {expected}"),
+            Some(Fault::Undecodable { expected, .. }) => {
+                format!("the body is not a valid {expected}")
+            }
             _ => wire::bounded_error(&self.reason()).to_owned(),
         }
     }
@@ -177,7 +181,7 @@ pub fn consume<F>(running: F) -> Handling
 where
     F: Future<Output: ConsumerOutput> + Send + 'static,
 {
-    Box::pin(running.map(|output| output.into_result().map(|()| Handled::default())))
+    Box::pin(running.map(|output| ConsumerOutput::into_result(output).map(|()| Handled::default())))
 }
 
 /// Erases the type of a running responder.
@@ -187,7 +191,8 @@ where
     F: Future<Output: ResponderOutput<R::Reply, Form>> + Send + 'static,
 {
     Box::pin(running.map(|output| {
-        let mut reply = Message::new("", "", serde_json::to_vec(&output.into_result()?)?);
+        let mut reply =
+            Message::new("", "", serde_json::to_vec(&ResponderOutput::into_result(output)?)?);
         reply.properties.content_type = Some(wire::JSON.to_owned());
         Ok(Handled { reply: Some(Box::new(reply)) })
     }))

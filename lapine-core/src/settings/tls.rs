@@ -18,6 +18,10 @@ impl Settings {
             Some(path) => certificates("LAPINE_TLS_CA", path)?,
             None => rustls_native_certs::load_native_certs().certs,
         });
+        #[allow(
+            deprecated,
+            reason = "ring builds with no CMake, and lacks only post-quantum key exchange"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()

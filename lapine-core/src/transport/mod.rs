@@ -14,6 +14,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 
 pub use self::error::BrokerError;
 pub(crate) use self::publication::{Budget, Confirm, Publication, Sender, Verdict};
@@ -102,4 +103,24 @@ impl Backoff {
 /// Whether a queue with these arguments feeds one consumer at a time, to keep its order.
 pub(crate) fn has_single_active_consumer(arguments: &lapine_topology::Arguments) -> bool {
     arguments.get("x-single-active-consumer").is_some_and(|value| value == true)
+}
+
+/// Repeats `attempt` through an outage. At the deadline it gives the latest error.
+pub(crate) async fn patiently<T, F: Future<Output = Result<T, BrokerError>>>(
+    deadline: Instant,
+    attempt: impl Fn() -> F,
+) -> Result<T, BrokerError> {
+    let mut latest = BrokerError::TimedOut("a connection");
+    let attempts = async {
+        let mut backoff = Backoff::new();
+        loop {
+            match attempt().await {
+                Err(error) if error.is_transient() => latest = error,
+                result => return result,
+            }
+            backoff.pause().await;
+        }
+    };
+    let result = timeout_at(deadline, attempts).await;
+    result.unwrap_or(Err(latest))
 }

@@ -6,13 +6,14 @@ use std::sync::{Arc, Weak};
 use lapine_topology::layout::{
     BindingSpec, DIRECT_EXCHANGE, ExchangeSpec, RPC_EXCHANGE, Resources,
 };
-use lapine_topology::{Arguments, Pattern, Router, Vhost};
+use lapine_topology::{Router, Vhost};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::Instant;
 
 use super::queue::{Consumer, Queue};
-use crate::message::{HeaderValue, Headers, Message};
+use crate::message::Message;
+use crate::routing;
 use crate::transport::{BrokerError, Command, Echo, Feed, Subscribe, Verdict};
 
 /// Stands in for RabbitMQ's detection of dead-letter cycles.
@@ -57,22 +58,18 @@ impl Broker {
     }
 
     fn route(&mut self, message: &Arc<Message>, hops: usize) -> Verdict {
-        let Message { exchange, key, properties, .. } = &**message;
-        let mut targets: Vec<String> = if exchange.is_empty() {
+        let Message { exchange, key, .. } = &**message;
+        let targets: Vec<String> = if exchange.is_empty() {
             if let Some(line) = self.lines.get(key) {
                 let _ = line.send(Echo::Reply(Message::clone(message)));
                 return Verdict::Stored;
             }
             self.has_queue(key).then(|| key.clone()).into_iter().collect()
         } else if self.router.has_exchange(exchange) {
-            let matches = |arguments: &Arguments| headers_match(arguments, &properties.headers);
-            let routes = self.router.routes(exchange, &Pattern::literal(key), matches);
-            routes.iter().map(|route| route.queue.to_owned()).collect()
+            routing::queues_for(&self.router, message).into_iter().map(str::to_owned).collect()
         } else {
             return Verdict::Rejected(format!("no exchange '{exchange}'"));
         };
-        targets.sort_unstable();
-        targets.dedup();
         let mut verdict = if targets.is_empty() { Verdict::Returned } else { Verdict::Stored };
         for name in targets {
             if !self.queues.get_mut(&name).is_some_and(|queue| queue.push(message.clone())) {
@@ -180,21 +177,4 @@ impl Broker {
             let _ = line.send(Echo::Broken(BrokerError::Closed));
         }
     }
-}
-
-/// How a headers exchange judges a binding.
-fn headers_match(arguments: &Arguments, headers: &Headers) -> bool {
-    let mode = arguments.get("x-match").and_then(|mode| mode.as_str()).unwrap_or("all");
-    let counts =
-        |name: &str| name != "x-match" && (mode.ends_with("-with-x") || !name.starts_with("x-"));
-    let mut checks =
-        arguments.iter().filter(|(name, _)| counts(name)).map(|(name, wanted)| {
-            match (HeaderValue::from_json(wanted), headers.get(name)) {
-                (_, None) => false,
-                (HeaderValue::Void, Some(_)) => true,
-                (HeaderValue::I64(wanted), Some(found)) => found.as_i64() == Some(wanted),
-                (wanted, Some(found)) => wanted == *found,
-            }
-        });
-    if mode.starts_with("any") { checks.any(|passed| passed) } else { checks.all(|passed| passed) }
 }
