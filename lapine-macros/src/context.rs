@@ -10,9 +10,11 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{Attribute, DeriveInput, Error};
 
-/// Each topology with the text it was read from. An editor keeps this process alive across edits.
-static CACHE: Mutex<BTreeMap<PathBuf, (String, Option<Arc<Checker>>)>> =
-    Mutex::new(BTreeMap::new());
+/// A file's text, and what it means if it is valid.
+type Cached = (String, Option<Arc<Checker>>);
+
+/// The text is compared on each use, because an editor keeps this process alive across edits.
+static CACHE: Mutex<BTreeMap<PathBuf, Cached>> = Mutex::new(BTreeMap::new());
 
 /// As tokens, it is the items that report the errors and make Cargo watch what was read.
 #[derive(Default)]

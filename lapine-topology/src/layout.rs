@@ -277,12 +277,9 @@ impl Queue {
 
     /// The bindings that bring this queue its events or requests, leading to the queue `name`.
     pub fn binding_specs(&self, name: &str) -> Vec<BindingSpec> {
-        let requests = match &self.role {
-            Role::Requests(keys) => keys.as_slice(),
-            _ => &[],
-        };
         let events = self.bindings.iter().map(|b| b.spec(Destination::Queue(name.to_owned())));
-        let requests = requests.iter().map(|key| BindingSpec::to_queue(RPC_EXCHANGE, key, name));
+        let requests =
+            self.served().iter().map(|key| BindingSpec::to_queue(RPC_EXCHANGE, key, name));
         events.chain(requests).collect()
     }
 

@@ -228,6 +228,11 @@ impl Queue {
         concurrency.saturating_mul(8)
     }
 
+    /// The request keys that it serves.
+    pub fn served(&self) -> &[Spanned<String>] {
+        if let Role::Requests(keys) = &self.role { keys } else { &[] }
+    }
+
     /// The name of the service that consumes it.
     pub fn service_name(&self) -> Option<&str> {
         self.service.as_ref().map(|service| service.as_str())

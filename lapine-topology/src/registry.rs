@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::grammar::{Grammar, GrammarError};
 use crate::index::PatternIndex;
-use crate::model::{Role, Vhost};
+use crate::model::Vhost;
 use crate::pattern::{Pattern, Word};
 use crate::rule::Rule;
 use crate::suggest::{did_you_mean, nearest, quoted};
@@ -66,9 +66,8 @@ impl Registry {
         }
         let mut requests = BTreeMap::new();
         for queue in &vhost.queues {
-            if let Role::Requests(served) = &queue.role {
-                requests.extend(served.iter().map(|key| (key.to_string(), queue.name.to_string())));
-            }
+            requests
+                .extend(queue.served().iter().map(|key| (key.to_string(), queue.name.to_string())));
         }
         let exchanges = vhost.exchanges.iter().map(|e| (e.name.to_string(), e.keys.is_none()));
         let lenient = vhost.exchanges.iter().filter(|e| e.allow.contains(&Rule::UnregisteredKey));
@@ -165,10 +164,7 @@ impl Registry {
 }
 
 /// What `typed` would be if it were a typo for one of `keys`.
-pub(crate) fn nearest_key<'k>(
-    typed: &Pattern,
-    keys: impl Iterator<Item = &'k Pattern>,
-) -> Option<String> {
+pub fn nearest_key<'k>(typed: &Pattern, keys: impl Iterator<Item = &'k Pattern>) -> Option<String> {
     let text = typed.to_string();
     nearest(&text, keys.map(|key| respell(key, typed)).filter(|candidate| *candidate != text))
 }

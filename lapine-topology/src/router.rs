@@ -93,6 +93,11 @@ impl Router {
         self.exchanges.contains_key(name)
     }
 
+    /// Where this exchange sends what no binding takes.
+    pub fn alternate_of(&self, name: &str) -> Option<&str> {
+        self.exchanges.get(name)?.alternate.as_deref()
+    }
+
     /// Every way that `key`, which may hold placeholders, can go from `exchange`.
     ///
     /// `headers_match` judges each binding of a headers exchange by its arguments.

@@ -27,7 +27,7 @@ pub struct Wiring {
 struct Intake {
     /// Set for a queue that can have consumers: a work queue or a per-instance one.
     service: Option<String>,
-    /// Registered keys, narrowed by the bindings on the way.
+    /// Registered keys, narrowed by the bindings on the way, or the request keys that it serves.
     keys: BTreeSet<Pattern>,
     /// The exchanges that register those keys.
     origins: HashSet<String>,
@@ -113,6 +113,7 @@ impl Wiring {
                 open: (queue.bindings.iter().filter(|b| open.contains(b.source.as_str())))
                     .map(|binding| kinds[&*binding.source].pattern(&binding.key))
                     .collect(),
+                keys: queue.served().iter().map(|key| Pattern::literal(key)).collect(),
                 allow: queue.allow.clone(),
                 ..Intake::default()
             };

@@ -92,8 +92,7 @@ fn check_queue_names(vhost: &Vhost, errors: &mut Errors) {
 fn check_requests(vhost: &Vhost, errors: &mut Errors) {
     let mut servers = HashMap::new();
     for queue in &vhost.queues {
-        let Role::Requests(keys) = &queue.role else { continue };
-        for key in keys {
+        for key in queue.served() {
             if let Some(first) = servers.insert(key.as_str(), &queue.name) {
                 let message = format!("queue `{first}` already serves `{key}`");
                 errors.add(&key.span, message, "a request key has exactly one queue; remove one");

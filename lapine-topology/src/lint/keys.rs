@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::Findings;
 use super::stem::{are_inflections, stem};
 use crate::grammar::{Grammar, GrammarError};
-use crate::model::{Exchange, Role, Vhost};
+use crate::model::{Exchange, Vhost};
 use crate::pattern::{Pattern, Word};
 use crate::router::Router;
 use crate::rule::Rule;
@@ -19,10 +19,10 @@ fn events(vhost: &Vhost) -> impl Iterator<Item = (&Spanned<String>, &Exchange)> 
 }
 
 fn requests(vhost: &Vhost) -> impl Iterator<Item = (&Spanned<String>, &[Rule])> {
-    vhost.queues.iter().flat_map(|queue| {
-        let keys = if let Role::Requests(keys) = &queue.role { keys.as_slice() } else { &[] };
-        keys.iter().map(|key| (key, queue.allow.as_slice()))
-    })
+    vhost
+        .queues
+        .iter()
+        .flat_map(|queue| queue.served().iter().map(|key| (key, queue.allow.as_slice())))
 }
 
 pub(super) fn check_grammar(grammar: &Grammar, vhost: &Vhost, findings: &mut Findings) {
