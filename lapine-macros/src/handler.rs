@@ -40,6 +40,12 @@ pub(crate) fn expand(kind: Kind, arguments: TokenStream, item: TokenStream) -> T
     let call = inputs
         .as_ref()
         .map_or(quote!(|_, _| ::core::unreachable!()), |inputs| call(kind, &sig, inputs));
+    let payload_keys = match (kind, &inputs) {
+        (Kind::Consumer, Some(Inputs { payload, .. })) => {
+            quote!(<#payload as ::lapine::__private::Payload>::KEYS)
+        }
+        _ => quote!(::lapine::__private::Keys::Any),
+    };
     let coverage =
         inputs.as_ref().zip(keys).map(|(inputs, keys)| coverage(kind, inputs.payload, &keys));
     // Types and functions have separate names, so whatever imports the function imports this too.
@@ -59,6 +65,7 @@ pub(crate) fn expand(kind: Kind, arguments: TokenStream, item: TokenStream) -> T
                     name: ::core::concat!(::core::module_path!(), #path),
                     kind: ::lapine::__private::Kind::#variant,
                     pattern: #pattern,
+                    keys: #payload_keys,
                     queue: #queue,
                     service: #service,
                     allow: &[#(::lapine::__private::Rule::#allow),*],

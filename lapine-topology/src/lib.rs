@@ -24,7 +24,7 @@ mod suggest;
 pub mod wiring;
 
 pub use diagnostic::{Diagnostic, printable};
-pub use file::{InvalidTopology, LoadError, json_schema};
+pub use file::{InvalidTopology, LoadError, json_schema, yaml_to_json};
 pub use grammar::{Grammar, GrammarError, MAX_NAME_BYTES, Style};
 pub use index::PatternIndex;
 pub use model::*;

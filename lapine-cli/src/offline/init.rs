@@ -10,7 +10,7 @@ use crate::output::{self, escape};
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Where to write it. A file that exists is never overwritten
-    #[arg(long, value_name = "FILE", default_value = "topology.yml")]
+    #[arg(long, value_name = "FILE", default_value = crate::topology_file::DEFAULT)]
     topology: PathBuf,
 }
 

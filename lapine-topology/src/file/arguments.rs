@@ -24,7 +24,7 @@ pub(super) fn settings(entries: &[Entry], errors: &mut Errors) -> Arguments {
 }
 
 fn setting(entry: &Entry, errors: &mut Errors) -> Json {
-    let Entry { name, node } = entry;
+    let Entry { name, node, .. } = entry;
     let value = value(entry, errors);
     if matches!(node.value, Value::Empty | Value::Broken) {
         return value;
@@ -72,7 +72,7 @@ fn setting(entry: &Entry, errors: &mut Errors) -> Json {
 
 const DIGITS: &str = "write it in digits alone, with no quotes";
 
-fn value(Entry { name, node }: &Entry, errors: &mut Errors) -> Json {
+fn value(Entry { name, node, .. }: &Entry, errors: &mut Errors) -> Json {
     if name.len() > MAX_NAME_BYTES {
         let message = format!("AMQP allows {MAX_NAME_BYTES} bytes in the name of an argument");
         errors.add(&name.span, message, "shorten it");

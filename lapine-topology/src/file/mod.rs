@@ -5,6 +5,7 @@
 
 mod arguments;
 mod format;
+mod json;
 mod names;
 mod node;
 mod queue;
@@ -21,6 +22,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use json::yaml_to_json;
 pub use schema::json_schema;
 
 use crate::diagnostic::{Diagnostic, printable};
@@ -84,20 +86,12 @@ impl Topology {
         let source = Arc::new(Source::new(name, text));
         let mut errors = Errors::default();
         let mut topology = Self::default();
-        if text.len() > MAX_BYTES {
-            errors.add(&(0..0), too_large(), "give each vhost a file of its own");
-        } else if let Some(root) = yaml::parse(&source, &mut errors) {
+        if let Some(root) = yaml::parse(&source, &mut errors) {
             shape::check(&root, &source.text, &mut errors);
             topology = read::topology(&root, &mut errors);
         }
-        let Errors(mut diagnostics) = errors;
-        if diagnostics.is_empty() {
-            return Ok(Self { source, ..topology });
-        }
-        // A later stage, or a second use of an anchor, may trip over the same text again.
-        diagnostics.sort_by_key(|diagnostic| (diagnostic.span.start, diagnostic.span.end));
-        diagnostics.dedup_by(|a, b| a.span == b.span);
-        Err(InvalidTopology { source, diagnostics })
+        errors.into_result(&source)?;
+        Ok(Self { source, ..topology })
     }
 
     /// Reads the topology file at `path`.
@@ -126,6 +120,17 @@ fn read_text(path: &Path) -> io::Result<String> {
 struct Errors(Vec<Diagnostic>);
 
 impl Errors {
+    fn into_result(self, source: &Arc<Source>) -> Result<(), InvalidTopology> {
+        let Self(mut diagnostics) = self;
+        if diagnostics.is_empty() {
+            return Ok(());
+        }
+        // A later stage, or a second use of an anchor, may trip over the same text again.
+        diagnostics.sort_by_key(|diagnostic| (diagnostic.span.start, diagnostic.span.end));
+        diagnostics.dedup_by(|a, b| a.span == b.span);
+        Err(InvalidTopology { source: Arc::clone(source), diagnostics })
+    }
+
     fn add(&mut self, span: &Span, message: impl Into<String>, help: impl Into<String>) {
         self.0.push(Diagnostic::error(span, message).help(help));
     }

@@ -1,5 +1,6 @@
 //! A YAML value with its place. A scalar stays as typed until a field asks for a type.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -30,6 +31,8 @@ pub(super) enum Value {
 pub(super) struct Entry {
     pub name: Spanned<String>,
     pub node: Node,
+    /// The field that a misspelt name is read as, so that one typo gives one error.
+    pub meant: Cell<Option<&'static str>>,
 }
 
 impl Node {
@@ -92,7 +95,7 @@ impl Node {
     }
 
     pub(super) fn entry(&self, field: &str) -> Option<&Entry> {
-        self.entries().iter().find(|entry| *entry.name == field)
+        self.entries().iter().find(|entry| entry.meant.get().unwrap_or(&entry.name) == field)
     }
 
     pub(super) fn get(&self, field: &str) -> Option<&Self> {

@@ -8,7 +8,7 @@ use crate::source::Spanned;
 /// As long as the id that a process gives its own copy of a per-instance queue.
 const INSTANCE_ID: &str = "00000000000000000000000000000000";
 
-pub(super) fn read(Entry { name, node }: &Entry, errors: &mut Errors) -> Queue {
+pub(super) fn read(Entry { name, node, .. }: &Entry, errors: &mut Errors) -> Queue {
     let service = node.get("service").and_then(Node::text);
     let default = Queue::new(name.clone(), service, role(node, errors));
     let flag = |field| node.get(field).and_then(Node::flag);
@@ -147,7 +147,7 @@ fn check_fields(queue: &Queue, node: &Node, errors: &mut Errors) {
 
 fn check_arguments(queue: &Queue, node: &Node, errors: &mut Errors) {
     let implied = queue.implied_arguments();
-    for Entry { name, node } in node.section("arguments") {
+    for Entry { name, node, .. } in node.section("arguments") {
         let (problem, help) = if **name == "x-queue-type" {
             (
                 "has a field of its own".into(),

@@ -53,7 +53,7 @@ fn grammar(node: &Node, errors: &mut Errors) -> Grammar {
     grammar
 }
 
-fn vhost(Entry { name, node }: &Entry, errors: &mut Errors) -> Vhost {
+fn vhost(Entry { name, node, .. }: &Entry, errors: &mut Errors) -> Vhost {
     names::check(name, "a vhost", errors);
     let vhost = Vhost {
         name: name.clone(),
@@ -78,7 +78,7 @@ pub(super) fn built_in(name: &Spanned<String>) -> Option<Exchange> {
     Some(Exchange { kind, internal, ..Exchange::new(name.clone()) })
 }
 
-fn exchange(Entry { name, node }: &Entry, errors: &mut Errors) -> Exchange {
+fn exchange(Entry { name, node, .. }: &Entry, errors: &mut Errors) -> Exchange {
     let built_in = built_in(name);
     let default = built_in.clone().unwrap_or_else(|| Exchange::new(name.clone()));
     let flag = |field| node.get(field).and_then(Node::flag);
@@ -110,7 +110,7 @@ fn exchange(Entry { name, node }: &Entry, errors: &mut Errors) -> Exchange {
 fn keys(node: &Node, errors: &mut Errors) -> Vec<Key> {
     let listed =
         node.items().iter().filter_map(Node::text).map(|text| Key { text, description: None });
-    let described = node.entries().iter().map(|Entry { name, node }| Key {
+    let described = node.entries().iter().map(|Entry { name, node, .. }| Key {
         text: name.clone(),
         description: node.str().map(|text| text.trim_end().to_owned()),
     });
@@ -123,7 +123,7 @@ fn keys(node: &Node, errors: &mut Errors) -> Vec<Key> {
 /// The `bindings` of a queue or an exchange.
 pub(super) fn bindings(owner: &Node, errors: &mut Errors) -> Vec<Binding> {
     let mut bindings = Vec::new();
-    for Entry { name: source, node } in owner.section("bindings") {
+    for Entry { name: source, node, .. } in owner.section("bindings") {
         for item in node.items() {
             let arguments = arguments::free(item.section("arguments"), errors);
             let key = match item.get("key") {
@@ -162,7 +162,7 @@ fn regex(owner: &Node, field: &str, errors: &mut Errors) -> Option<Spanned<Strin
     Some(pattern)
 }
 
-fn policy(Entry { name, node }: &Entry, errors: &mut Errors) -> Option<Policy> {
+fn policy(Entry { name, node, .. }: &Entry, errors: &mut Errors) -> Option<Policy> {
     names::check(name, "a policy", errors);
     if let Some(definition) = node.entry("definition").filter(|entry| is_blank(&entry.node)) {
         let help = "set something, such as `max-length: 1000`, or remove the policy";
@@ -182,7 +182,7 @@ fn policy(Entry { name, node }: &Entry, errors: &mut Errors) -> Option<Policy> {
     })
 }
 
-fn permission(Entry { name, node }: &Entry, errors: &mut Errors) -> Permission {
+fn permission(Entry { name, node, .. }: &Entry, errors: &mut Errors) -> Permission {
     names::check(name, "a user", errors);
     let [configure, write, read] = ["configure", "write", "read"]
         .map(|right| regex(node, right, errors).unwrap_or_default().value);

@@ -30,7 +30,7 @@ fn check_exchanges(vhost: &Vhost, node: &Node, errors: &mut Errors) {
         errors.add(&name.span, format!("vhost `{}` has no exchange `{name}`", vhost.name), help);
     };
     let owners = || node.section("exchanges").iter().chain(node.section("queues"));
-    for Entry { name, node } in owners().flat_map(|owner| owner.node.section("bindings")) {
+    for Entry { name, node, .. } in owners().flat_map(|owner| owner.node.section("bindings")) {
         let is_empty = matches!(&node.value, Value::List(items) if items.is_empty());
         match kinds.get(name.as_str()) {
             None => undeclared(name, errors),
@@ -43,7 +43,7 @@ fn check_exchanges(vhost: &Vhost, node: &Node, errors: &mut Errors) {
     }
     let arguments = owners().flat_map(|owner| owner.node.section("arguments"));
     let definitions = node.section("policies").iter().flat_map(|p| p.node.section("definition"));
-    for Entry { name, node } in arguments.chain(definitions) {
+    for Entry { name, node, .. } in arguments.chain(definitions) {
         let names_exchange = [ALTERNATE, "x-dead-letter-exchange", "dead-letter-exchange"];
         if let Some(target) = node.text().filter(|_| names_exchange.contains(&name.as_str())) {
             let is_given = ["", DIRECT_EXCHANGE].contains(&target.as_str())

@@ -6,7 +6,7 @@ use super::node::{Node, Value};
 use super::{Errors, syntax};
 use crate::rule::Rule;
 use crate::source::{Span, Spanned};
-use crate::suggest::{quoted, suggest};
+use crate::suggest::{nearest, quoted, suggest};
 
 pub(super) fn check(root: &Node, text: &str, errors: &mut Errors) {
     let start = root.span.start;
@@ -43,13 +43,13 @@ impl Checker<'_> {
 
     fn record(&mut self, node: &Node, record: &Record, name: &Spanned<String>) {
         let names = || record.fields.iter().map(|Field(name, ..)| *name);
-        let mut has_unknown = false;
         for entry in node.entries() {
             match record.fields.iter().find(|Field(name, ..)| *name == *entry.name) {
                 Some(Field(_, shape, _)) => self.check(&entry.node, shape, &entry.name),
                 None if record.extensible && entry.name.starts_with("x-") => {}
                 None => {
-                    has_unknown = true;
+                    let absent = names().filter(|name| node.get(name).is_none());
+                    entry.meant.set(nearest(&entry.name, absent));
                     let message = format!("{} has no field `{}`", record.title, entry.name);
                     let otherwise = match names().any(|name| name == "arguments") {
                         true if entry.name.starts_with("x-") => "put it under `arguments`".into(),
@@ -61,8 +61,7 @@ impl Checker<'_> {
             }
         }
         let absent: Vec<_> = record.required.iter().filter(|f| node.get(f).is_none()).collect();
-        // An unknown field is most often the absent one, misspelt.
-        if !absent.is_empty() && !has_unknown {
+        if !absent.is_empty() {
             let message = format!("{} needs {}", record.title, quoted(absent));
             let help = if record.extensible {
                 "`lapine init` writes an example"
@@ -80,13 +79,15 @@ impl Checker<'_> {
         }
         let help = match shape {
             Shape::Pattern => {
-                let starts = [node.span.start, name.span.end];
-                let comment =
-                    starts.into_iter().find_map(|at| syntax::hash_for_value(self.text, at));
-                if let Some(comment) = comment {
+                if let Some(comment) =
+                    syntax::hash_for_value(self.text, &name.span, node.span.start)
+                {
                     return self.errors.0.push(comment);
                 }
                 "write a pattern: \"#\" for every key, or \"\" for the empty key".to_owned()
+            }
+            Shape::Duration if **name == "retry" => {
+                "write a duration, or `[]` for no retries".to_owned()
             }
             _ => format!("write {}, or remove it", expectation(shape)),
         };

@@ -80,10 +80,19 @@ pub(super) fn lost_hash(text: &str, within: Span) -> Option<Diagnostic> {
     None
 }
 
-/// Finds the comment that stands where the value after `start` should be.
-pub(super) fn hash_for_value(text: &str, start: usize) -> Option<Diagnostic> {
-    let rest = text[start..].trim_start_matches([':', '-', ' ', '\t']);
-    rest.starts_with('#').then(|| comment(text, text.len() - rest.len()))
+/// Finds the comment that stands where a value under `name` should be. The parser missed it at `at`.
+pub(super) fn hash_for_value(text: &str, name: &Span, at: usize) -> Option<Diagnostic> {
+    let lines = text.get(name.end..at).unwrap_or_default().rsplit('\n');
+    let item = lines.scan(at + 1, |start, line| {
+        *start -= line.len() + 1;
+        Some((*start, line))
+    });
+    let last_item =
+        item.filter(|(_, line)| line.trim_start().starts_with('-')).map(|(start, _)| start);
+    last_item.take(1).chain([at, name.end]).find_map(|start| {
+        let rest = text[start..].trim_start_matches([':', '-', ' ', '\t']);
+        rest.starts_with('#').then(|| comment(text, text.len() - rest.len()))
+    })
 }
 
 pub(super) fn unknown_alias(text: &str, span: &Span) -> Diagnostic {

@@ -1,11 +1,12 @@
 //! Builds the tree from the YAML parser's events, with anchors, merge keys and limits.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle, StructureStyle, Tag};
 
 use super::node::{Entry, Node, Value};
-use super::{Errors, syntax};
+use super::{Errors, MAX_BYTES, syntax, too_large};
 use crate::diagnostic::Diagnostic;
 use crate::source::{Source, Span, Spanned};
 
@@ -46,6 +47,10 @@ struct Builder<'a> {
 
 /// The file's one document, or `None` after an error that leaves nothing to check.
 pub(super) fn parse(source: &Source, errors: &mut Errors) -> Option<Node> {
+    if source.text.len() > MAX_BYTES {
+        errors.add(&(0..0), too_large(), "give each vhost a file of its own");
+        return None;
+    }
     let (open, anchors) = (Vec::new(), HashMap::new());
     let mut builder =
         Builder { source, errors, open, anchors, repeated: 0, reached: 0, root: None };
@@ -185,7 +190,7 @@ impl Builder<'_> {
             } else {
                 seen.insert(text, key.span.start);
                 let name = Spanned { value: text.to_string(), span: key.span.clone() };
-                entries.push(Entry { name, node: node.clone() });
+                entries.push(Entry { name, node: node.clone(), meant: Cell::default() });
             }
         }
         let mut taken: HashSet<&str> = seen.into_keys().collect();
