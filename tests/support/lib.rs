@@ -24,3 +24,9 @@ pub use wait::{DEADLINE, eventually, eventually_within, within};
 pub fn unique(prefix: &str) -> String {
     format!("{prefix}-{}", uuid::Uuid::now_v7().simple())
 }
+
+/// Provisions a topology, which must meet no conflict.
+pub async fn provision(topology: &lapine::Topology, settings: &lapine::Settings) {
+    let report = lapine::admin::provision(topology, settings, &Default::default()).await.unwrap();
+    assert!(report.is_fine(), "{report:#?}");
+}
