@@ -66,6 +66,11 @@ impl Failure {
         Self { code: 0, text: String::new() }
     }
 
+    /// Adds a line about what happened before the failure.
+    pub(crate) fn and(self, note: impl Display) -> Self {
+        Self { text: format!("{}\n{}", self.text, escape_lines(&note.to_string())), ..self }
+    }
+
     fn new(code: u8, message: impl Display) -> Self {
         let text = format!("{}: {}", paint(ERROR, "error"), escape_lines(&message.to_string()));
         Self { code, text }

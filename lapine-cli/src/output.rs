@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
-use std::io::{self, Write as _};
+use std::io::{self, IsTerminal, Write as _};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -44,7 +44,20 @@ pub(crate) fn paint(style: Style, text: impl Display) -> String {
 
 /// Prints a whole report, ending in a newline. A closed pipe leaves the exit code as it is.
 pub(crate) fn print(text: &str) -> Result<()> {
-    write_line(text).or_else(|error| match error.kind() {
+    unless_closed(write_line(text))
+}
+
+/// Prints a body as it is, unless a terminal would act on it.
+pub(crate) fn print_bytes(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    if stdout.is_terminal() {
+        return print(&escape_lines(&String::from_utf8_lossy(bytes).replace("\r\n", "\n")));
+    }
+    unless_closed(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+}
+
+fn unless_closed(written: io::Result<()>) -> Result<()> {
+    written.or_else(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Ok(()),
         _ => Err(cannot_write(&error)),
     })

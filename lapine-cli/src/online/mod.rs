@@ -1,13 +1,20 @@
 //! The commands that talk to a broker.
 
+mod call;
+mod dead;
 mod deploy;
+mod import;
+mod input;
+mod message;
 mod progress;
+mod publish;
 mod report;
+mod watch;
 
 use std::time::Duration;
 
 use lapine::admin::AdminError;
-use lapine::{Settings, SettingsError};
+use lapine::{Bus, ConnectError, Settings, SettingsError, Topology};
 
 use crate::failure::{Failure, Result};
 
@@ -15,16 +22,33 @@ use crate::failure::{Failure, Result};
 pub(crate) enum Command {
     Provision(deploy::Provision),
     Drift(deploy::Drift),
+    Import(import::Import),
+    #[command(subcommand)]
+    Dead(dead::Dead),
+    Status(watch::Status),
+    Tail(watch::Tail),
+    Publish(publish::Publish),
+    Call(call::Call),
+    Curl(call::Curl),
 }
 
 impl Command {
     pub(crate) fn run(self) -> Result {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        // Workers keep the heartbeats going while this thread waits on a slow reader of stdout.
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = runtime.map_err(|cause| Failure::usage(format!("cannot start: {cause}")))?;
         let outcome = runtime.block_on(async {
             match self {
                 Self::Provision(command) => command.run().await,
                 Self::Drift(command) => command.run().await,
+                Self::Import(command) => command.run().await,
+                Self::Dead(command) => command.run().await,
+                Self::Status(command) => command.run().await,
+                Self::Tail(command) => command.run().await,
+                Self::Publish(command) => command.run().await,
+                Self::Call(command) => command.run().await,
+                Self::Curl(command) => command.run().await,
             }
         });
         // A read of stdin or a name look-up may still be blocking a thread.
@@ -56,6 +80,16 @@ impl BrokerFlags {
         settings.vhost = self.vhost.or(settings.vhost);
         Ok(settings)
     }
+}
+
+/// A service waits for a broker that is not there yet. A person would rather be told.
+async fn connect(topology: Topology, mut settings: Settings) -> Result<Bus> {
+    const PATIENCE: Duration = Duration::from_secs(5);
+    settings.connect_timeout = settings.connect_timeout.min(PATIENCE);
+    Bus::connect(topology, settings).await.map_err(|error| match error {
+        ConnectError::Settings(_) => Failure::usage(error),
+        _ => Failure::broker(error),
+    })
 }
 
 impl From<SettingsError> for Failure {

@@ -18,6 +18,12 @@ const WINDOW: usize = 1000;
 /// How long a queue may stay full, or a confirm stay out, before the move stops.
 pub(super) const STALL: Duration = Duration::from_secs(30);
 
+/// A prefetch that keeps the conveyor fed, and holds about 64 MiB at most.
+pub(super) fn prefetch_for(mean_size: Option<u64>) -> u16 {
+    let fitting = (64 << 20) / mean_size.unwrap_or(1).max(1);
+    fitting.clamp(1, 2 * WINDOW as u64) as u16
+}
+
 pub(super) struct Conveyor<'a> {
     amqp: &'a Amqp,
     destination: String,
@@ -83,7 +89,7 @@ impl<'a> Conveyor<'a> {
         }
         let deadline = Instant::now() + STALL;
         while self.room == 0 {
-            self.room = capacity.saturating_sub(self.amqp.counts(&self.destination).await?.0);
+            self.room = capacity.saturating_sub(self.amqp.depth(&self.destination).await?.ready);
             if self.room == 0 && Instant::now() > deadline {
                 return Err(
                     self.stopped(&Verdict::Rejected("it is at its length limit".to_owned()))

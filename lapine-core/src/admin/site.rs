@@ -146,6 +146,13 @@ impl Site {
     }
 }
 
+/// What AMQP tells of a queue. It is exact, but leaves out the messages that consumers hold.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Depth {
+    pub(super) ready: u64,
+    pub(super) consumers: u64,
+}
+
 /// One thing to declare.
 #[derive(Clone, Copy)]
 pub(super) enum Declaration<'a> {
@@ -214,10 +221,15 @@ impl Amqp {
         }
     }
 
-    /// How many messages are ready in `queue`, and how many consumers it has; none if it is gone.
-    pub(super) async fn counts(&self, queue: &str) -> Result<(u64, u64), BrokerError> {
+    /// The depth of `queue`, or `None` if it does not exist.
+    pub(super) async fn look(&self, queue: &str) -> Result<Option<Depth>, BrokerError> {
         let counts = self.connection.inspect_queue(queue).await?;
-        Ok(counts.map_or((0, 0), |counts| (counts.ready.into(), counts.consumers.into())))
+        Ok(counts.map(|c| Depth { ready: c.ready.into(), consumers: c.consumers.into() }))
+    }
+
+    /// The depth of `queue`, which is nothing if it does not exist.
+    pub(super) async fn depth(&self, queue: &str) -> Result<Depth, BrokerError> {
+        Ok(self.look(queue).await?.unwrap_or_default())
     }
 
     /// Deletes a queue whatever it holds: the broker's own conditions are ignored or unsafe.

@@ -14,13 +14,15 @@ use super::definitions::{
 };
 use super::error::Result;
 use super::management::path;
-use super::site::Site;
+use super::site::{Depth, Site};
 use crate::transport::BrokerError;
 
 /// Statistics are refreshed every 5 s, and have been seen to take twice that.
 pub(super) const STATISTICS_LAG: Duration = Duration::from_secs(12);
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(200);
-const COUNTS_AT_ONCE: usize = 32;
+const LOOKS_AT_ONCE: usize = 32;
+
+type Look = Result<Option<Depth>, BrokerError>;
 
 impl Site {
     /// The vhost's exchanges, queues, bindings and policies, with no counts.
@@ -88,24 +90,36 @@ impl Site {
 
     /// Fills in exact counts, which only AMQP has. Those that it cannot get stay unknown.
     pub(super) async fn count(&self, live: &mut Live, names: &BTreeSet<String>) -> Result<()> {
-        let Ok(amqp) = self.try_amqp().await? else { return Ok(()) };
-        let mut queues: Vec<&mut LiveQueue> =
-            live.queues.values_mut().filter(|queue| names.contains(&queue.spec.name)).collect();
-        for batch in queues.chunks_mut(COUNTS_AT_ONCE) {
-            let counting: Vec<_> =
-                batch.iter().map(|queue| amqp.counts(&queue.spec.name)).collect();
-            let counts = join_all(counting).await;
-            // Each look at a queue whose node is down takes the whole deadline.
-            let is_stuck =
-                counts.iter().any(|count| matches!(count, Err(BrokerError::TimedOut(_))));
-            for (queue, counts) in batch.iter_mut().zip(counts) {
-                (queue.backlog, queue.consumers) = counts.ok().unzip();
-            }
-            if is_stuck {
-                break;
+        if self.try_amqp().await?.is_err() {
+            return Ok(());
+        }
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        for (name, look) in names.iter().zip(self.look_at(&names).await?) {
+            if let (Some(queue), Ok(Some(counts))) = (live.queues.get_mut(*name), look) {
+                queue.backlog = Some(counts.ready);
+                queue.consumers = Some(counts.consumers);
             }
         }
         Ok(())
+    }
+
+    /// The exact counts of each queue, or `None` for one that does not exist.
+    pub(super) async fn look_at(&self, names: &[&str]) -> Result<Vec<Look>> {
+        let amqp = self.amqp().await?;
+        let mut looks = Vec::new();
+        for batch in names.chunks(LOOKS_AT_ONCE) {
+            let looking: Vec<_> = batch.iter().map(|name| amqp.look(name)).collect();
+            let batch = join_all(looking).await;
+            let stuck =
+                batch.iter().find(|look| matches!(look, Err(BrokerError::TimedOut(_)))).cloned();
+            looks.extend(batch);
+            // Each look at a queue whose node is down takes the whole deadline.
+            if let Some(stuck) = stuck {
+                looks.resize(names.len(), stuck);
+                break;
+            }
+        }
+        Ok(looks)
     }
 
     /// Estimates the size of a counted backlog from the mean size of its messages.

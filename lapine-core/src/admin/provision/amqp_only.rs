@@ -63,10 +63,8 @@ impl Plan<'_> {
         let holding = wanted.queues.iter().map(|queue| names::holding_queue(&queue.name));
         let leftovers: Vec<_> =
             renames.chain(holding.map(|name| (name, "its migration is unfinished"))).collect();
-        let looks: Vec<_> =
-            leftovers.iter().map(|(name, _)| amqp.connection.inspect_queue(name)).collect();
-        for ((name, detail), look) in leftovers.iter().zip(in_batches(looks, PROBES_AT_ONCE).await)
-        {
+        let names: Vec<&str> = leftovers.iter().map(|(name, _)| name.as_str()).collect();
+        for ((name, detail), look) in leftovers.iter().zip(self.site.look_at(&names).await?) {
             match look {
                 Ok(None) | Err(BrokerError::Forbidden(_)) => {}
                 Ok(Some(_)) => self.conflicts.push(Description {
@@ -110,7 +108,7 @@ impl Plan<'_> {
 }
 
 async fn probe_queue(amqp: &Amqp, queue: &QueueSpec) -> Result<Probe> {
-    match amqp.connection.inspect_queue(&queue.name).await? {
+    match amqp.look(&queue.name).await? {
         Some(_) => redeclare(amqp, Declaration::Queue(queue)).await,
         None => Ok(Probe::Missing),
     }

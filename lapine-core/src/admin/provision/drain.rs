@@ -12,7 +12,7 @@ use lapine_topology::layout::{BindingSpec, DIRECT_EXCHANGE, ExchangeSpec};
 use lapine_topology::{Exchange, ExchangeKind};
 use tokio::time::{Instant, timeout};
 
-use crate::admin::conveyor::{Conveyor, STALL};
+use crate::admin::conveyor::{Conveyor, STALL, prefetch_for};
 use crate::admin::error::{AdminError, Result};
 use crate::admin::progress::Observer;
 use crate::admin::site::{Amqp, Declaration, Site};
@@ -22,9 +22,6 @@ use crate::{Message, wire};
 
 /// Above any application's consumer, so that whatever arrives comes here.
 const PRIORITY: i32 = 1000;
-const MOST_PREFETCH: u64 = 2000;
-/// Roughly the most that a drain holds in memory.
-const PREFETCH_BYTES: u64 = 64 << 20;
 /// Room for two sentinels and one message to look at.
 const WATCH_PREFETCH: u16 = 3;
 const SENTINEL_SIZES: std::ops::Range<u64> = 500..8000;
@@ -95,10 +92,9 @@ impl<'a> Drain<'a> {
                     amqp.declare(Declaration::Binding(&BindingSpec::direct(outlet.queue))).await?;
                 }
             }
-            let fitting = PREFETCH_BYTES / site.mean_size(queue).await?.unwrap_or(1).max(1);
-            prefetch = prefetch.max(fitting.min(MOST_PREFETCH) as u16);
+            prefetch = prefetch.max(prefetch_for(site.mean_size(queue).await?));
         }
-        let (total, _) = amqp.counts(queue).await?;
+        let total = amqp.depth(queue).await?.ready;
         let request = Subscribe {
             service: "provision".to_owned(),
             queue: queue.to_owned(),
@@ -121,7 +117,7 @@ impl<'a> Drain<'a> {
         loop {
             if self.pump(QUIET).await? {
                 deadline = Instant::now() + STALL;
-            } else if self.amqp.counts(self.queue).await?.0 == 0 {
+            } else if self.amqp.depth(self.queue).await?.ready == 0 {
                 return Ok(());
             } else if Instant::now() > deadline {
                 return Err(Halt::NotEmpty);

@@ -57,7 +57,7 @@ impl Plan<'_> {
         let (amqp, management) = (self.site.amqp().await?, self.site.management().await?);
         let deadline = Instant::now() + STATISTICS_LAG;
         loop {
-            let (_, attached) = amqp.counts(queue).await?;
+            let attached = amqp.depth(queue).await?.consumers;
             if attached == 0 {
                 return Ok(None);
             }
@@ -172,7 +172,7 @@ impl Plan<'_> {
         // dead letters, so being its only consumer is proof enough.
         let outcome = async {
             drain.take_ready().await?;
-            if amqp.counts(holding).await?.1 > 1 {
+            if amqp.depth(holding).await?.consumers > 1 {
                 drain.prove_empty(self.options.patience).await?;
             }
             drain.flush().await?;

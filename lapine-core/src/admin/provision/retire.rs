@@ -71,7 +71,7 @@ impl Plan<'_> {
         let mut last_bindings = Vec::new();
         for queue in &retirement.queues {
             // One consumer is the drain's own.
-            if amqp.counts(&queue.spec.name).await?.1 > 1 {
+            if amqp.depth(&queue.spec.name).await?.consumers > 1 {
                 return Err(Halt::NotEmpty);
             }
             last_bindings.extend(traffic_of(&self.site, &queue.spec.name).await?);
