@@ -33,6 +33,10 @@ impl Context {
         self.errors.push(Error::new(span, message));
     }
 
+    pub(crate) fn errors(&self) -> TokenStream {
+        self.errors.iter().map(Error::to_compile_error).collect()
+    }
+
     pub(crate) fn has_errors(&self) -> bool {
         !self.errors.is_empty()
     }
@@ -134,11 +138,11 @@ fn source_directory() -> PathBuf {
 
 impl ToTokens for Context {
     fn to_tokens(&self, tokens: &mut TokenStream) {
-        let errors = self.errors.iter().map(Error::to_compile_error);
+        let errors = self.errors();
         let paths = self.watched.iter().map(|path| path.to_string_lossy());
         let variable = project::VARIABLE;
         tokens.extend(quote! {
-            #(#errors)*
+            #errors
             const _: () = {
                 #(let _ = ::core::include_bytes!(#paths);)*
                 let _ = ::core::option_env!(#variable);

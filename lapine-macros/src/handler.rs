@@ -25,6 +25,11 @@ pub(crate) fn expand(kind: Kind, arguments: TokenStream, item: TokenStream) -> T
     };
     let arguments = context.recover(Arguments::parser(kind).parse2(arguments));
     let inputs = context.recover(inputs(&sig));
+    if sig.receiver().is_some() {
+        // An `impl` block could not hold the items below.
+        let errors = context.errors();
+        return quote!(#item #errors);
+    }
     let service = context.service();
     let keys = arguments.as_ref().map(|arguments| context.check(arguments, service.as_deref()));
     let usage = arguments.map(|arguments| arguments.usage);
@@ -141,7 +146,7 @@ fn call(kind: Kind, signature: &Signature, inputs: &Inputs<'_>) -> TokenStream {
             quote_spanned!(output=> respond::<#payload, _, _>),
         ),
     };
-    let running = Ident::new("running", Span::mixed_site().located_at(output));
+    let running = Ident::new("__running", output);
     let erased = quote_spanned!(output=> ::lapine::__private::#erase(#running));
     quote! {
         |#meta, #scope| {

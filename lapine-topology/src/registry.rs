@@ -42,7 +42,7 @@ pub struct Registered {
 pub enum KeyError {
     #[error("`{}` is outside the grammar: {cause}{}", key.escape_debug(), did_you_mean(suggestion))]
     Grammar { key: String, cause: Box<GrammarError>, suggestion: Option<String> },
-    #[error("`{}` is not a registered key{}", key.escape_debug(), did_you_mean(suggestion))]
+    #[error("`{}` {} registered key{}", key.escape_debug(), is_not_a(key), did_you_mean(suggestion))]
     Unregistered { key: String, suggestion: Option<String> },
     #[error("no queue serves the request `{}`{}", key.escape_debug(), did_you_mean(suggestion))]
     Unserved { key: String, suggestion: Option<String> },
@@ -50,6 +50,10 @@ pub enum KeyError {
     Ambiguous { key: String, exchanges: Vec<String> },
     #[error("the topology has no exchange `{}`{}", name.escape_debug(), did_you_mean(suggestion))]
     UnknownExchange { name: String, suggestion: Option<String> },
+}
+
+fn is_not_a(key: &str) -> &'static str {
+    if Pattern::binding(key).is_literal() { "is not a" } else { "matches no" }
 }
 
 impl Registry {

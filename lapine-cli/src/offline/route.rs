@@ -194,7 +194,11 @@ impl Step {
             None => "alternate exchange".to_owned(),
             Some(key) => super::graph::binding_label(key, &self.arguments),
         };
-        format!(" -[{label}]-> {}", self.to)
+        if label.is_empty() {
+            format!(" -> {}", self.to)
+        } else {
+            format!(" -[{label}]-> {}", self.to)
+        }
     }
 }
 

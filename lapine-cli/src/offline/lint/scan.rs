@@ -14,6 +14,8 @@ use super::imports::Imports;
 
 /// syn recurses into brackets, and real code stays far below this.
 const MAX_DEPTH: usize = 256;
+/// How many tokens to look back for the start of `::<…>`.
+const MAX_TURBOFISH: usize = 32;
 
 /// What one file says.
 #[derive(Default)]
@@ -108,7 +110,17 @@ fn find_calls(tokens: TokenStream, depth: usize, calls: &mut Vec<Call>) -> syn::
 
 fn call_ending(before: &[TokenTree], group: &Group) -> Option<Call> {
     use TokenTree::{Ident, Punct};
-    match before {
+    // `method::<T>(…)` is the same call as `method(…)`.
+    let is_sign =
+        |token: &TokenTree, sign| matches!(token, Punct(punct) if punct.as_char() == sign);
+    let turbofish = (before.last().filter(|last| is_sign(last, '>'))).and_then(|_| {
+        before
+            .windows(3)
+            .rev()
+            .take(MAX_TURBOFISH)
+            .position(|w| w.iter().zip("::<".chars()).all(|(t, c)| is_sign(t, c)))
+    });
+    match &before[..turbofish.map_or(before.len(), |back| before.len() - back - 3)] {
         [path @ .., Ident(last), Punct(bang)] if bang.as_char() == '!' => {
             let (mut path, mut first) = (path, None);
             while let [rest @ .., Ident(segment), Punct(a), Punct(b)] = path
