@@ -42,6 +42,8 @@ rules! {
     DeadBinding = "dead_binding", Error;
     /// A wildcard stands inside a word, or on a direct exchange.
     MisplacedWildcard = "misplaced_wildcard", Error;
+    /// An alternate or dead-letter exchange is not declared. Unless allowed, the file is invalid.
+    UndeclaredTarget = "undeclared_target", Error;
     /// No queue feeds a handler.
     UnfedHandler = "unfed_handler", Error;
     /// Two handlers take one key from one queue.

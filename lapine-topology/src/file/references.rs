@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::node::{Entry, Node, Value};
 use super::{Errors, names, read};
+use crate::diagnostic::Diagnostic;
 use crate::layout::DIRECT_EXCHANGE;
 use crate::model::{ExchangeKind, Role, Vhost};
 use crate::policy::{ALTERNATE, Policies, harmful_keys};
+use crate::rule::Rule;
 use crate::source::Spanned;
 use crate::suggest::{MAX_SUGGESTIONS, suggest};
+
+/// The arguments and policy keys that name an exchange to send messages on to.
+const TARGETS: [&str; 3] = [ALTERNATE, "x-dead-letter-exchange", "dead-letter-exchange"];
 
 pub(super) fn check(vhost: &Vhost, node: &Node, errors: &mut Errors) {
     check_exchanges(vhost, node, errors);
@@ -20,20 +25,24 @@ pub(super) fn check(vhost: &Vhost, node: &Node, errors: &mut Errors) {
 fn check_exchanges(vhost: &Vhost, node: &Node, errors: &mut Errors) {
     let kinds: BTreeMap<&str, _> =
         vhost.exchanges.iter().map(|e| (e.name.as_str(), &e.kind)).collect();
-    let undeclared = |name: &Spanned<String>, errors: &mut Errors| {
+    let undeclared = |name: &Spanned<String>, rule, errors: &mut Errors| {
         let candidates =
             kinds.keys().take(if errors.0.len() < MAX_SUGGESTIONS { usize::MAX } else { 0 });
         let help = match name.as_str() {
             "" => "the default exchange takes no bindings".to_owned(),
             _ => suggest(name, candidates, format!("add `{name}:` under `exchanges`")),
         };
-        errors.add(&name.span, format!("vhost `{}` has no exchange `{name}`", vhost.name), help);
+        let error = Diagnostic::error(
+            &name.span,
+            format!("vhost `{}` has no exchange `{name}`", vhost.name),
+        );
+        errors.0.push(Diagnostic { rule, ..error.help(help) });
     };
     let owners = || node.section("exchanges").iter().chain(node.section("queues"));
     for Entry { name, node, .. } in owners().flat_map(|owner| owner.node.section("bindings")) {
         let is_empty = matches!(&node.value, Value::List(items) if items.is_empty());
         match kinds.get(name.as_str()) {
-            None => undeclared(name, errors),
+            None => undeclared(name, None, errors),
             Some(ExchangeKind::Fanout) if is_empty => {
                 let help = "write \"\" to receive from a fanout exchange, or remove this entry";
                 errors.add(&node.span, "an empty list binds nothing", help);
@@ -41,16 +50,19 @@ fn check_exchanges(vhost: &Vhost, node: &Node, errors: &mut Errors) {
             Some(_) => {}
         }
     }
-    let arguments = owners().flat_map(|owner| owner.node.section("arguments"));
-    let definitions = node.section("policies").iter().flat_map(|p| p.node.section("definition"));
-    for Entry { name, node, .. } in arguments.chain(definitions) {
-        let names_exchange = [ALTERNATE, "x-dead-letter-exchange", "dead-letter-exchange"];
-        if let Some(target) = node.text().filter(|_| names_exchange.contains(&name.as_str())) {
-            let is_given = ["", DIRECT_EXCHANGE].contains(&target.as_str())
-                || read::built_in(&target).is_some();
-            if !is_given && !kinds.contains_key(target.as_str()) {
-                undeclared(&target, errors);
-            }
+    let is_undeclared = |target: &Spanned<String>| {
+        let is_given =
+            ["", DIRECT_EXCHANGE].contains(&target.as_str()) || read::built_in(target).is_some();
+        !is_given && !kinds.contains_key(target.as_str())
+    };
+    let rule = Rule::UndeclaredTarget;
+    let arguments = owners().filter(|owner| !read::allow(&owner.node).contains(&rule));
+    let arguments = arguments.map(|owner| (owner.node.section("arguments"), Some(rule)));
+    let definitions = node.section("policies").iter().map(|p| (p.node.section("definition"), None));
+    for (settings, rule) in arguments.chain(definitions) {
+        let targets = settings.iter().filter(|setting| TARGETS.contains(&setting.name.as_str()));
+        for target in targets.filter_map(|setting| setting.node.text()).filter(is_undeclared) {
+            undeclared(&target, rule, errors);
         }
     }
 }

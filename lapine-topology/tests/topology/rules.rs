@@ -1,6 +1,6 @@
 //! Each rule about the file alone: what trips it, and the near misses that do not.
 
-use lapine_topology::{Rule, lint};
+use lapine_topology::{Rule, Topology, lint};
 
 use crate::{file_with, parse};
 
@@ -178,4 +178,16 @@ fn consumer_timeout() {
     passes(rule, &queue("timeout: 5m, prefetch: 192"));
     passes(rule, &queue("timeout: 5m, arguments: {x-consumer-timeout: 3600000}"));
     passes(rule, &queue("timeout: 5m, allow: consumer_timeout"));
+}
+
+#[test]
+fn undeclared_target() {
+    let text = bound("arguments: {alternate-exchange: theirs}", "a.b");
+    let invalid = Topology::parse("topology.yml", &text).unwrap_err();
+    assert_eq!(invalid.diagnostics[0].rule, Some(Rule::UndeclaredTarget));
+    passes(
+        Rule::UndeclaredTarget,
+        &text.replace("arguments", "allow: undeclared_target, arguments"),
+    );
+    passes(Rule::UndeclaredTarget, &text.replace("theirs", "amq.fanout"));
 }
