@@ -33,4 +33,4 @@ pub use registry::{KeyError, Registered, Registry, nearest_key};
 pub use router::{Hop, Route, Router};
 pub use rule::{Level, Rule};
 pub use source::{Position, Source, Span, Spanned};
-pub use suggest::{nearest, quoted};
+pub use suggest::{MAX_SUGGESTIONS, nearest, quoted};

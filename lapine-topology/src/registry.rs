@@ -21,6 +21,8 @@ pub struct Registry {
     lenient: Vec<String>,
     /// Each request key, and its queue.
     requests: BTreeMap<String, String>,
+    /// Whether an error looks for the nearest key, which means reading them all.
+    pub(crate) suggests: bool,
 }
 
 /// A key in the registry.
@@ -82,6 +84,7 @@ impl Registry {
             keys,
             exchanges: exchanges.collect(),
             requests,
+            suggests: true,
         }
     }
 
@@ -141,6 +144,11 @@ impl Registry {
         })
     }
 
+    /// Whether a queue serves the request `key`.
+    pub fn is_served(&self, key: &str) -> bool {
+        self.requests.contains_key(key)
+    }
+
     /// Whether someone else owns the keys of this exchange.
     pub fn is_open(&self, exchange: &str) -> Result<bool, KeyError> {
         self.exchanges.get(exchange).copied().ok_or_else(|| KeyError::UnknownExchange {
@@ -155,7 +163,7 @@ impl Registry {
         let candidates = (self.keys.iter())
             .filter(|entry| exchange.is_none_or(|name| name == entry.exchange))
             .map(|entry| &entry.pattern);
-        let suggestion = nearest_key(pattern, candidates);
+        let suggestion = self.suggests.then(|| nearest_key(pattern, candidates)).flatten();
         match self.grammar.check_event(pattern) {
             // The nearest key says more than the list of verbs.
             Err(GrammarError::UnknownVerb { .. }) if suggestion.is_some() => {

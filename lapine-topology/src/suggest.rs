@@ -1,7 +1,7 @@
 //! "Did you mean".
 
 /// Looking for the nearest name reads every name, so a flood of errors goes without.
-pub(crate) const MAX_SUGGESTIONS: usize = 100;
+pub const MAX_SUGGESTIONS: usize = 100;
 
 /// The candidate closest to `typed`, if one is close enough to be what was meant.
 pub fn nearest<T: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {

@@ -17,7 +17,7 @@ use crate::suggest::{did_you_mean, nearest, quoted};
 /// What each queue of a vhost receives.
 #[derive(Clone, Debug)]
 pub struct Wiring {
-    registry: Registry,
+    pub(crate) registry: Registry,
     router: Router,
     queues: BTreeMap<String, Intake>,
 }
@@ -133,6 +133,11 @@ impl Wiring {
     /// The vhost's keys.
     pub fn registry(&self) -> &Registry {
         &self.registry
+    }
+
+    /// Whether the file declares this queue.
+    pub fn has_queue(&self, name: &str) -> bool {
+        self.queues.contains_key(name)
     }
 
     /// The vhost's bindings.

@@ -37,7 +37,7 @@ fn graph_draws_exchanges_services_and_bindings() {
     n4("q")
   end
   n2 -.->|"unrouted"| n3
-  n2 -->|"a.b<br>c.#42;"| n4
+  n2 -->|"a.b<br>c.*"| n4
 "#;
     assert_eq!(project.run("graph").stdout, mermaid);
     let dot = project.run("graph --format dot").stdout;

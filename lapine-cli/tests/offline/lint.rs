@@ -168,3 +168,10 @@ fn code_is_checked_against_the_topology_that_the_macros_would_use() {
     project.write("c/lib.rs", code);
     assert_eq!(project.run("lint-keys a c --json").findings(), ["c/lib.rs:1 error"]);
 }
+
+#[test]
+fn a_flood_of_errors_is_reported_whole_with_suggestions_for_the_first() {
+    let code = "const K: &str = key!(\"order.crated\");\n".repeat(150);
+    let run = Project::with(&[("topology.yml", SHOP), ("lib.rs", &code)]).run("lint-keys --json");
+    assert_eq!((run.findings().len(), run.stdout.matches("did you mean").count()), (150, 100));
+}

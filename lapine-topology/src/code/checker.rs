@@ -10,7 +10,7 @@ use crate::rule::Rule;
 use crate::wiring::{Consumer, PlacementError, Wiring};
 
 /// A topology, indexed for questions from code.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Checker {
     topology: Topology,
     wirings: Vec<Wiring>,
@@ -51,6 +51,14 @@ impl Checker {
         Self { topology, wirings }
     }
 
+    /// A copy that does not look for the nearest key, which is slow for a flood of errors.
+    #[must_use]
+    pub fn without_suggestions(&self) -> Self {
+        let mut terse = self.clone();
+        terse.wirings.iter_mut().for_each(|wiring| wiring.registry.suggests = false);
+        terse
+    }
+
     /// The topology.
     pub fn topology(&self) -> &Topology {
         &self.topology
@@ -65,14 +73,21 @@ impl Checker {
     ///
     /// For a handler, the answer has its queue in each vhost that it suits.
     pub fn check(&self, usage: &Usage, service: Option<&str>) -> Result<Vec<Feed<'_>>, Fault> {
+        let ask =
+            |(position, (vhost, wiring))| Question { position, vhost, wiring, usage, service };
+        let mut questions: Vec<_> = self.vhosts().enumerate().map(ask).collect();
+        // Explaining a miss is slow, so the vhosts that it is not about are left out.
+        if questions.iter().any(Question::is_relevant) {
+            questions.retain(Question::is_relevant);
+        }
         let (mut feeds, mut faults) = (Vec::new(), Vec::new());
-        for (position, (vhost, wiring)) in self.vhosts().enumerate() {
-            match (Question { position, vhost, wiring, usage, service }).answer() {
+        for question in &questions {
+            match question.answer() {
                 Ok(feed) => feeds.extend(feed),
                 Err(fault) => faults.push(fault),
             }
         }
-        let suits_none = faults.len() == self.wirings.len();
+        let suits_none = faults.len() == questions.len();
         match faults.into_iter().rev().max_by_key(|fault| fault.progress) {
             Some(fault) if suits_none && !usage.allow.contains(&fault.rule) => Err(fault),
             _ => Ok(feeds),
@@ -90,6 +105,17 @@ struct Question<'c, 'u> {
 }
 
 impl<'c> Question<'c, '_> {
+    /// Whether the vhost has what the usage names. If not, the usage cannot suit it.
+    fn is_relevant(&self) -> bool {
+        let (Usage { kind, key, target, .. }, registry) = (self.usage, self.wiring.registry());
+        match (kind, target) {
+            (Kind::Request | Kind::Responder, _) => registry.is_served(key),
+            (Kind::Consumer, Some(queue)) => self.wiring.has_queue(queue),
+            (_, Some(exchange)) => self.wiring.router().has_exchange(exchange),
+            (_, None) => registry.matching(&Pattern::consumer(key)).next().is_some(),
+        }
+    }
+
     fn answer(&self) -> Result<Option<Feed<'c>>, Fault> {
         let Usage { kind, key, target, .. } = self.usage;
         let registry = self.wiring.registry();

@@ -32,13 +32,17 @@ fn print_group(group: &Group, indent: &str, out: &mut Vec<String>) {
     out.extend(group.title.as_ref().map(|_| format!("{indent}end")));
 }
 
-/// Mermaid reads a label as Markdown and HTML, so all but the plainest signs become entity codes.
+/// Mermaid reads a label as Markdown and HTML, so any sign that could be markup becomes an entity.
 fn label(lines: &[String]) -> String {
-    let spell = |c: char| match c {
+    let text = lines.iter().map(|line| escape(line)).collect::<Vec<_>>().join("\n");
+    let spell = |(at, c): (usize, char)| match c {
+        '\n' => "<br>".to_owned(),
         ' ' | '.' | ',' | '-' | '/' | '=' => c.to_string(),
+        // Emphasis takes two of a sign, and a list or a heading starts the text.
+        '*' | '_' if at > 0 && text.find(c) == text.rfind(c) => c.to_string(),
+        '#' if at > 0 => c.to_string(),
         _ if c.is_alphanumeric() => c.to_string(),
         _ => format!("#{};", u32::from(c)),
     };
-    let text = |line: &String| escape(line).chars().map(spell).collect::<String>();
-    format!("\"{}\"", lines.iter().map(text).collect::<Vec<_>>().join("<br>"))
+    format!("\"{}\"", text.char_indices().map(spell).collect::<String>())
 }

@@ -1,12 +1,15 @@
 //! Checks Rust files against a topology: each key alone, then each queue's handlers together.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lapine_topology::code::{Checker, Kind, Part, project};
 use lapine_topology::wiring::{Gap, Wiring};
-use lapine_topology::{Diagnostic, Pattern, Queue, Role, Rule, Source, Span, Vhost};
+use lapine_topology::{
+    Binding, Diagnostic, MAX_SUGGESTIONS, Pattern, Queue, Role, Rule, Source, Span, Vhost,
+};
 use rayon::prelude::*;
 
 use super::report::Report;
@@ -114,6 +117,8 @@ struct Handler<'f> {
 }
 
 pub(super) fn check(checker: &Checker, files: &[CodeFile], report: &mut Report) {
+    let terse = LazyCell::new(|| checker.without_suggestions());
+    let mut faults = 0;
     let mut handlers = HashMap::<_, Vec<_>>::new();
     // Each service whose code was scanned, by vhost, and whether some of its handlers may be unknown.
     let mut scanned = HashMap::<(usize, &str), bool>::new();
@@ -127,7 +132,9 @@ pub(super) fn check(checker: &Checker, files: &[CodeFile], report: &mut Report) 
             (0..checker.topology().vhosts.len()).for_each(|vhost| saw(vhost, service));
         }
         for mention in &file.scan.mentions {
-            let feeds = checker.check(&mention.usage, file.service()).unwrap_or_else(|fault| {
+            let judge = if faults < MAX_SUGGESTIONS { checker } else { &terse };
+            let feeds = judge.check(&mention.usage, file.service()).unwrap_or_else(|fault| {
+                faults += 1;
                 let span = if fault.part == Part::Key { &mention.key } else { &mention.target };
                 report.add(
                     &file.source,
@@ -182,7 +189,7 @@ fn unhandled(vhost: &Vhost, queue: &Queue, key: &Pattern) -> Diagnostic {
             ("responder", keys.iter().find(|k| ***k == key.to_string()).map(|k| &k.span))
         }
         _ => {
-            let brings_it = |binding: &&lapine_topology::Binding| {
+            let brings_it = |binding: &&Binding| {
                 vhost
                     .exchange(&binding.source)
                     .is_some_and(|source| source.kind.pattern(&binding.key).overlaps(key))
