@@ -8,7 +8,7 @@ mod job;
 mod report;
 mod run;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 use crate::case::{Case, Program};
@@ -61,7 +61,12 @@ async fn main() -> Result<()> {
             // Each round starts with another contestant, so that none always follows the same one.
             for turn in 0..case.entries.len() {
                 let index = (round + turn) % case.entries.len();
-                results.record(index, track.run(case, &case.entries[index]).await?);
+                let entry = &case.entries[index];
+                let outcome = track.run(case, entry).await;
+                results.record(
+                    index,
+                    outcome.with_context(|| format!("{}: {}", case.name, entry.label()))?,
+                );
             }
         }
         println!("{results}");

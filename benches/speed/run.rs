@@ -52,9 +52,8 @@ impl Track {
             self.start(Program::Lapin, &Job { work: Work::Fill, concurrency: 256, ..job.clone() })
                 .await?;
         }
-        let outcome = self.start(entry.program, &job).await;
-        let outcome = outcome.with_context(|| format!("{}: {}", case.name, entry.label()))?;
-        check_queues(&vhost, &job).await;
+        let outcome = self.start(entry.program, &job).await?;
+        check_queues(&vhost, &job).await?;
         Ok(outcome)
     }
 
@@ -72,18 +71,19 @@ impl Track {
 }
 
 /// The broker must agree with the contestant: all acknowledged, or all stored.
-async fn check_queues(vhost: &Vhost, job: &Job) {
+async fn check_queues(vhost: &Vhost, job: &Job) -> Result<()> {
     let (waiting, retrying) = match job.work {
         Work::PublishAll | Work::Publish => (job.count + 1, 0),
         Work::Consume(Handler::SometimesFails) => (0, job.count.div_ceil(10)),
         Work::Consume(_) | Work::Flow => (0, 0),
-        _ => return,
+        _ => return Ok(()),
     };
     let client = vhost.client().await;
     // Messages that were not acknowledged count only once their consumer is gone.
     eventually("the consumer to leave", async || client.consumers("orders").await == 0).await;
     for (queue, expected) in [("orders", waiting), ("orders.retry.1h", retrying)] {
-        let is_right = async || client.count(queue).await as usize == expected;
-        eventually(&format!("{expected} messages in {queue}"), is_right).await;
+        let found = client.count(queue).await as usize;
+        ensure!(found == expected, "it left {found} messages in {queue}, not {expected}");
     }
+    Ok(())
 }

@@ -30,6 +30,8 @@ async fn consume() -> Result<Outcome> {
     });
     let running = app.start().await?;
     let outcome = peers::all_handled().await;
+    // Untimed. Closing at once leaves some of its last acks unapplied.
+    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
     running.shutdown().await?;
     Ok(outcome)
 }
