@@ -42,6 +42,8 @@ impl Worker {
             ("LAPINE_URL", &settings.url),
             ("LAPINE_VHOST", settings.vhost.as_deref().unwrap_or_default()),
             ("LAPINE_NODES", nodes),
+            // On a busy machine a broker can take longer to boot than the default allows.
+            ("LAPINE_CONNECT_TIMEOUT", "2m"),
             ("LAPINE_HEARTBEAT", &format!("{}s", settings.heartbeat.as_secs())),
         ]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log.reopen().unwrap());
