@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::future::{OptionFuture, try_join_all};
 use lapin::Channel;
 use lapin::options::{BasicAckOptions, BasicNackOptions};
-use lapin::types::{AMQPValue, FieldTable};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
@@ -20,6 +20,12 @@ use crate::wire;
 
 /// How long a finished delivery waits for a slower one before it, in the hope of sharing its ack.
 const STRAGGLER_PATIENCE: Duration = Duration::from_millis(2);
+
+// A channel with 32 commands on their way to a quorum queue holds further acks back, and forgets
+// them if it is closed meanwhile: finished messages would be handled again. The broker answers no
+// ack, so all that a close can do is to allow time for those sent lately.
+const DIGESTION_PER_ACK: Duration = Duration::from_millis(25);
+const LONGEST_DIGESTION: Duration = Duration::from_secs(1);
 
 impl Connection {
     /// Starts a consumer on a channel of its own.
@@ -45,6 +51,9 @@ impl Connection {
             channel,
             request: request.clone(),
             planner: AckPlanner::default(),
+            given_back: Vec::new(),
+            is_cancelled: false,
+            digested_at: Instant::now(),
         };
         let (started, start) = tokio::sync::oneshot::channel();
         // In a task, so that a caller who stops waiting leaves no consumer behind to hold messages.
@@ -72,6 +81,10 @@ struct Settler {
     channel: Channel,
     request: Subscribe,
     planner: AckPlanner,
+    given_back: Vec<u64>,
+    is_cancelled: bool,
+    /// When the queue should have applied every ack and nack sent so far.
+    digested_at: Instant,
 }
 
 impl Settler {
@@ -86,13 +99,12 @@ impl Settler {
         connection
             .call("a prefetch", channel.basic_qos(request.prefetch, Default::default()))
             .await?;
-        let tag = short(&format!("{}{}", wire::CONSUMER_TAG_PREFIX, request.service));
         let mut arguments = FieldTable::default();
         if let Some(priority) = request.priority {
             arguments.insert("x-priority".into(), AMQPValue::LongInt(priority));
         }
         let consuming =
-            channel.basic_consume(short(&request.queue), tag, Default::default(), arguments);
+            channel.basic_consume(short(&request.queue), self.tag(), Default::default(), arguments);
         connection.call("a subscription", consuming).await
     }
 
@@ -106,70 +118,81 @@ impl Settler {
         let most_stragglers = usize::from(self.request.prefetch / 4);
         let mut commands = Vec::new();
         let mut patience_ends = None;
-        let mut is_cancelled = false;
         loop {
             tokio::select! {
                 biased;
                 _ = inbox.recv_many(&mut commands, usize::MAX) => {}
                 Some(()) = OptionFuture::from(patience_ends.map(sleep_until)) => {}
-                end = consumer.next(), if !is_cancelled => return Err(match end {
+                end = consumer.next(), if !self.is_cancelled => return Err(match end {
                     Some(Err(error)) => self.connection.explain(&error),
                     _ if self.connection.is_open() => BrokerError::Cancelled,
                     _ => self.connection.cause(),
                 }),
             }
-            let mut given_back = Vec::new();
-            let mut closing = None;
             for command in commands.drain(..) {
                 match command {
                     Command::Ack(tag) => self.planner.finish(tag),
-                    Command::GiveBack(tag) => given_back.push(tag),
+                    Command::GiveBack(tag) => self.given_back.push(tag),
                     Command::Cancel(done) => {
-                        is_cancelled = true;
-                        let cancelling =
-                            self.channel.basic_cancel(consumer.tag(), Default::default());
-                        self.connection.call("the end of a subscription", cancelling).await?;
+                        self.cancel().await?;
                         let _ = done.send(());
                     }
-                    Command::Close(done) => closing = Some(done),
+                    Command::Close(done) => {
+                        self.close().await?;
+                        let _ = done.send(());
+                        return Ok(());
+                    }
                 }
             }
-            self.give_back(given_back).await?;
-
-            let mut acks = Vec::from_iter(self.planner.take_prefix());
-            let is_overdue = patience_ends.is_some_and(|end| Instant::now() >= end);
-            if is_overdue || closing.is_some() || self.planner.stragglers() > most_stragglers {
-                acks.extend(self.planner.take_stragglers());
-            }
+            let is_overdue = patience_ends.take_if(|end| Instant::now() >= *end).is_some();
+            self.flush(is_overdue || self.planner.stragglers() > most_stragglers).await?;
             patience_ends = (self.planner.stragglers() > 0)
                 .then(|| patience_ends.unwrap_or_else(|| Instant::now() + STRAGGLER_PATIENCE));
-            self.ack(acks).await?;
-
-            if let Some(done) = closing {
-                self.delete_own_queue().await;
-                self.close_channel().await;
-                let _ = done.send(());
-                return Ok(());
-            }
         }
     }
 
     /// Deliveries that finish while this waits for the write go into the next batch.
-    async fn ack(&self, acks: Vec<Ack>) -> Result<(), BrokerError> {
-        let ack = |Ack { tag, multiple }| self.channel.basic_ack(tag, BasicAckOptions { multiple });
-        let acking = try_join_all(acks.into_iter().map(ack));
-        self.connection.call("an ack", acking).await.map(drop)
+    async fn flush(&mut self, with_stragglers: bool) -> Result<(), BrokerError> {
+        let Self { connection, channel, planner, .. } = self;
+        let given_back = std::mem::take(&mut self.given_back);
+        if !given_back.is_empty() {
+            let options = BasicNackOptions { multiple: false, requeue: true };
+            let nacks = given_back.iter().map(|&tag| channel.basic_nack(tag, options));
+            connection.call("a nack", try_join_all(nacks)).await?;
+            given_back.iter().for_each(|&tag| planner.settle(tag));
+        }
+        let mut acks = Vec::from_iter(planner.take_prefix());
+        if with_stragglers {
+            acks.extend(planner.take_stragglers());
+        }
+        let (now, sent) = (Instant::now(), (given_back.len() + acks.len()) as u32);
+        self.digested_at =
+            (self.digested_at.max(now) + DIGESTION_PER_ACK * sent).min(now + LONGEST_DIGESTION);
+        let ack = |Ack { tag, multiple }| channel.basic_ack(tag, BasicAckOptions { multiple });
+        connection.call("an ack", try_join_all(acks.into_iter().map(ack))).await.map(drop)
     }
 
-    async fn give_back(&mut self, tags: Vec<u64>) -> Result<(), BrokerError> {
-        if tags.is_empty() {
-            return Ok(());
+    /// The broker answers once the queue has applied everything sent before.
+    async fn cancel(&mut self) -> Result<(), BrokerError> {
+        if !std::mem::replace(&mut self.is_cancelled, true) {
+            let cancelling = self.channel.basic_cancel(self.tag(), Default::default());
+            self.connection.call("the end of a subscription", cancelling).await?;
         }
-        let options = BasicNackOptions { multiple: false, requeue: true };
-        let nacks = tags.iter().map(|&tag| self.channel.basic_nack(tag, options));
-        self.connection.call("a nack", try_join_all(nacks)).await?;
-        tags.into_iter().for_each(|tag| self.planner.settle(tag));
         Ok(())
+    }
+
+    async fn close(&mut self) -> Result<(), BrokerError> {
+        // Closing the channel returns them all at once.
+        self.given_back.clear();
+        self.flush(true).await?;
+        sleep_until(self.digested_at).await;
+        self.delete_own_queue().await;
+        self.close_channel().await;
+        Ok(())
+    }
+
+    fn tag(&self) -> ShortString {
+        short(&format!("{}{}", wire::CONSUMER_TAG_PREFIX, self.request.service))
     }
 
     async fn delete_own_queue(&self) {
@@ -182,7 +205,6 @@ impl Settler {
         }
     }
 
-    /// The broker answers only after it has read every ack before the close.
     async fn close_channel(&self) {
         if self.channel.status().connected() {
             let closing = self.channel.close(200, "bye".into());
