@@ -223,8 +223,11 @@ impl Amqp {
 
     /// The depth of `queue`, or `None` if it does not exist.
     pub(super) async fn look(&self, queue: &str) -> Result<Option<Depth>, BrokerError> {
-        let counts = self.connection.inspect_queue(queue).await?;
-        Ok(counts.map(|c| Depth { ready: c.ready.into(), consumers: c.consumers.into() }))
+        let found = self.connection.inspect_queue(queue).await?;
+        Ok(found.map(|q| Depth {
+            ready: q.message_count().into(),
+            consumers: q.consumer_count().into(),
+        }))
     }
 
     /// The depth of `queue`, which is nothing if it does not exist.

@@ -167,7 +167,10 @@ impl Publisher {
                 KeyError::Grammar { key: key.clone(), cause: Box::new(cause), suggestion: None }
             })?;
         }
-        self.draft(address.exchange, key, event.to_json())
+        let registering = || {
+            address.values.first().and_then(|_| self.bus.0.targets.exchange_of(address.template))
+        };
+        self.draft(address.exchange.or_else(registering), key, event.to_json())
     }
 
     fn draft(

@@ -63,6 +63,14 @@ impl Targets {
         Ok(target.expect("each registered key and open exchange has a target"))
     }
 
+    /// The exchange that registers this template. Its values must not move an event to another.
+    pub(super) fn exchange_of(&self, template: &str) -> Option<&str> {
+        match self.0.get(template)?.as_slice() {
+            [only] => Some(&only.exchange),
+            _ => None,
+        }
+    }
+
     fn get(&self, label: &str, exchange: Option<&str>) -> Option<&Target> {
         self.0.get(label)?.iter().find(|target| exchange.is_none_or(|name| name == target.exchange))
     }

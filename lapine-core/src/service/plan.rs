@@ -134,20 +134,13 @@ impl<'s> Planner<'s, '_> {
     fn check_coverage(&mut self, queue: &Queue, handlers: &[Placed], has_app: bool) {
         let patterns: Vec<Pattern> =
             handlers.iter().map(|(h, _)| Pattern::consumer(h.0.pattern)).collect();
-        let gaps = match &queue.role {
-            Role::Http if !has_app => {
-                let problem = format!(
-                    "queue `{}` serves HTTP; give the service an app with `.http(…)`",
-                    queue.name
-                );
-                return self.problems.push(problem);
-            }
-            Role::Requests(keys) => {
-                keys.iter().filter_map(|key| request_gap(key, &patterns)).collect()
-            }
-            _ => self.scope.bus.0.wiring.gaps(&queue.name, &patterns),
-        };
-        for gap in gaps {
+        if queue.role == Role::Http && !has_app {
+            self.problems.push(format!(
+                "queue `{}` serves HTTP; give the service an app with `.http(…)`",
+                queue.name
+            ));
+        }
+        for gap in self.scope.bus.0.wiring.gaps(&queue.name, &patterns) {
             match gap {
                 Gap::Unhandled(key) => self.problems.push(format!(
                     "queue `{}` receives `{key}`, and no handler takes it; write one, or if it is in \
@@ -156,7 +149,7 @@ impl<'s> Planner<'s, '_> {
                 )),
                 Gap::Overlap { key, handlers: (first, second) } => {
                     let (first, second) = (&handlers[first].0.0, &handlers[second].0.0);
-                    let allowed = [&queue.allow[..], first.allow, second.allow].concat();
+                    let allowed = [first.allow, second.allow].concat();
                     if !allowed.contains(&Rule::OverlappingHandlers) {
                         self.problems.push(format!(
                             "`{}` and `{}` both take `{key}` from queue `{}`; two reactions need two queues",
@@ -166,15 +159,5 @@ impl<'s> Planner<'s, '_> {
                 }
             }
         }
-    }
-}
-
-fn request_gap(key: &str, responders: &[Pattern]) -> Option<Gap> {
-    let key = Pattern::literal(key);
-    let mut takers = (0..responders.len()).filter(|&position| responders[position] == key);
-    match (takers.next(), takers.next()) {
-        (None, _) => Some(Gap::Unhandled(key)),
-        (Some(first), Some(second)) => Some(Gap::Overlap { key, handlers: (first, second) }),
-        (Some(_), None) => None,
     }
 }

@@ -65,14 +65,6 @@ impl Life {
     }
 }
 
-/// What a passive declare tells of a queue.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct QueueCounts {
-    /// Messages that no consumer holds.
-    pub(crate) ready: u32,
-    pub(crate) consumers: u32,
-}
-
 impl Connection {
     pub(super) async fn open(
         dialer: &Dialer,
@@ -180,15 +172,12 @@ impl Connection {
     pub(crate) async fn inspect_queue(
         &self,
         name: &str,
-    ) -> Result<Option<QueueCounts>, BrokerError> {
+    ) -> Result<Option<lapin::Queue>, BrokerError> {
         let channel = self.channel().await?;
         let options = QueueDeclareOptions::default().passive();
         let declaring = channel.queue_declare(short(name), options, FieldTable::default());
         match self.call("a look at a queue", declaring).await {
-            Ok(queue) => Ok(Some(QueueCounts {
-                ready: queue.message_count(),
-                consumers: queue.consumer_count(),
-            })),
+            Ok(queue) => Ok(Some(queue)),
             Err(BrokerError::NotFound(_)) => Ok(None),
             Err(error) => Err(error),
         }

@@ -21,6 +21,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
+#[cfg(feature = "admin")]
 pub(crate) use self::connection::Connection;
 pub(crate) use self::link::Dialer;
 use self::link::Link;
