@@ -36,6 +36,7 @@ async fn send_parcel(vhost: &Vhost, id: u64) {
 
 pub(crate) async fn a_service_resubscribes_after_its_broker_is_killed() {
     let (mut node, vhost) = provisioned("").await;
+    node.save_new_queues().await;
     let (porter, handled) = Worker::recorded("porter", &vhost.settings());
     send_parcel(&vhost, 1).await;
     handled.wait_for(1).await;

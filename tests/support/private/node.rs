@@ -68,6 +68,12 @@ impl Node {
         })
     }
 
+    /// Makes it write down its quorum queues. It does so by itself only after half a second, and a
+    /// queue that is killed before that never serves again.
+    pub async fn save_new_queues(&self) {
+        self.ctl(&["eval", "[dets:sync(Table) || Table <- dets:all()]."]).await;
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.process = None;
@@ -138,6 +144,7 @@ impl Node {
              management.tcp.port = {management_port}\n\
              distribution.listener.interface = 127.0.0.1\n\
              log.console = true\n\
+             log.console.use_colors = off\n\
              log.file = false\n\
              {extra}\n"
         );
@@ -163,5 +170,18 @@ impl Node {
 
     fn file(&self, extension: &str) -> PathBuf {
         self.host.home().join(format!("{}.{extension}", self.name))
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if std::thread::panicking() && self.process.is_some() {
+            let log = self.log();
+            let troubles = log
+                .lines()
+                .filter(|line| line.contains("[warning]") || line.contains("[error]"))
+                .take(40);
+            eprintln!("{} logged:\n{}", self.name, Vec::from_iter(troubles).join("\n"));
+        }
     }
 }
