@@ -1,13 +1,13 @@
 //! `lapine dead`.
 
 use lapine::admin::{DeadFilter, DeadLetters, Parked};
+use lapine_topology::diff::plural;
 use serde::Serialize;
 use serde_json::json;
 
 use super::BrokerFlags;
 use super::message::{self, Shown};
 use super::progress::ProgressLines;
-use super::report::plural;
 use crate::failure::{Failure, Outcome, Result};
 use crate::output::{self, BOLD, DIM, ERROR, Format, escape, paint};
 use crate::topology_file::TopologyFlag;
@@ -105,8 +105,7 @@ impl Dead {
 }
 
 fn tally(format: Format, field: &str, verb: &str, count: u64) -> Result<()> {
-    format
-        .print(&json!({field: count}), |_| format!("{verb} {}.", plural(count as usize, "message")))
+    format.print(&json!({field: count}), |_| format!("{verb} {}.", plural(count, "message")))
 }
 
 #[derive(Serialize)]
@@ -133,7 +132,7 @@ fn listing(all: &[Parked]) -> String {
     let entry = |Parked { message, error, attempts, failed_at, .. }: &Parked| {
         let facts = [
             message.properties.message_id.as_ref().map(|id| format!("id {id}")),
-            Some(plural(*attempts as usize, "failed attempt")).filter(|_| *attempts > 0),
+            Some(plural((*attempts).into(), "failed attempt")).filter(|_| *attempts > 0),
             failed_at.and_then(message::time),
         ];
         format!(
@@ -145,5 +144,5 @@ fn listing(all: &[Parked]) -> String {
             message::body(message),
         )
     };
-    all.iter().map(entry).chain([plural(all.len(), "parked message") + "."]).collect()
+    all.iter().map(entry).chain([plural(all.len() as u64, "parked message") + "."]).collect()
 }

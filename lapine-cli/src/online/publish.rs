@@ -3,12 +3,13 @@
 use futures_util::future::Either;
 use futures_util::stream::{self, Stream, StreamExt};
 use lapine::{PublishError, Publisher, Receipt};
+use lapine_topology::diff::plural;
 use lapine_topology::{Pattern, Registry};
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::task::unconstrained;
 
-use super::report::plural;
 use super::{BrokerFlags, connect, input};
 use crate::failure::{Failure, Outcome, Result};
 use crate::output::Format;
@@ -84,8 +85,8 @@ type Body = (Option<u64>, Box<RawValue>);
 
 #[derive(Default)]
 struct Tally {
-    confirmed: usize,
-    unrouted: usize,
+    confirmed: u64,
+    unrouted: u64,
     last: Option<Receipt>,
     failure: Option<Failure>,
 }
@@ -106,13 +107,15 @@ async fn publish_all(
         outcome.map_err(|error| failure(&error, line))
     };
     let (bodies, reading) = stream::abortable(bodies);
-    let mut outcomes = std::pin::pin!(bodies.map(publish).buffered(IN_FLIGHT));
+    // A publish that yielded to the scheduler before it was sent would be overtaken by the next.
+    let outcomes = bodies.map(|body| unconstrained(publish(body))).buffered(IN_FLIGHT);
+    let mut outcomes = std::pin::pin!(outcomes);
     let mut tally = Tally::default();
     while let Some(outcome) = outcomes.next().await {
         match outcome {
             Ok(receipt) => {
                 tally.confirmed += 1;
-                tally.unrouted += usize::from(!receipt.is_routed());
+                tally.unrouted += u64::from(!receipt.is_routed());
                 tally.last = Some(receipt);
             }
             Err(failure) => {

@@ -2,6 +2,7 @@
 
 use anstyle::Style;
 use lapine::admin::{Finding, Report, Status, VhostReport};
+use lapine_topology::diff::plural;
 
 use crate::output::{BOLD, DIM, ERROR, GOOD, NOTE, WARNING, escape, paint};
 
@@ -90,10 +91,6 @@ fn labelled(style: Style, label: &str, text: &str) -> String {
     format!("  {} {text}", paint(style, format_args!("{label:>LABEL_WIDTH$}")))
 }
 
-fn count(report: &Report, pick: impl Fn(Status) -> bool) -> usize {
-    report.findings().filter(|finding| pick(finding.status)).count()
-}
-
-pub(super) fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+fn count(report: &Report, pick: impl Fn(Status) -> bool) -> u64 {
+    report.findings().filter(|finding| pick(finding.status)).count() as u64
 }

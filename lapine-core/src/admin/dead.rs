@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use lapine_topology::diff::capacity;
 use lapine_topology::layout::dead_queue;
 use lapine_topology::{Pattern, Role, Topology, Vhost, nearest};
 use tokio::time::{Instant, timeout};
@@ -73,12 +74,11 @@ impl DeadLetters {
                 deployment.name, other.name
             )));
         }
-        let limit =
-            deployment.vhost.queue(name).and_then(|queue| queue.arguments.get("x-max-length"));
+        let vhost = deployment.vhost;
         Ok(Self {
             sites: Site::on_each_node(settings, &deployment.name)?,
             queue: name.to_owned(),
-            capacity: limit.and_then(serde_json::Value::as_u64),
+            capacity: vhost.queue(name).and_then(|queue| capacity(vhost, &queue.spec())),
         })
     }
 

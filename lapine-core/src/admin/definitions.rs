@@ -19,8 +19,11 @@ pub(super) struct QueueEntry {
     pub(super) vhost: Option<String>,
     #[serde(rename = "type")]
     kind: Option<String>,
+    #[serde(default, deserialize_with = "flag")]
     durable: Option<bool>,
+    #[serde(default, deserialize_with = "flag")]
     auto_delete: Option<bool>,
+    #[serde(default, deserialize_with = "flag")]
     exclusive: Option<bool>,
     #[serde(default, deserialize_with = "table")]
     arguments: Arguments,
@@ -51,8 +54,11 @@ pub(super) struct ExchangeEntry {
     pub(super) vhost: Option<String>,
     #[serde(rename = "type")]
     kind: Option<String>,
+    #[serde(default, deserialize_with = "flag")]
     durable: Option<bool>,
+    #[serde(default, deserialize_with = "flag")]
     auto_delete: Option<bool>,
+    #[serde(default, deserialize_with = "flag")]
     internal: Option<bool>,
     #[serde(default, deserialize_with = "table")]
     arguments: Arguments,
@@ -98,6 +104,15 @@ fn table<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arguments, D::Err
         Value::Array(items) if items.is_empty() => Ok(Arguments::new()),
         Value::Null => Ok(Arguments::new()),
         _ => Err(serde::de::Error::custom("expected an object of arguments")),
+    }
+}
+
+/// The broker takes a flag as text too, and 3.13 lists one that was never given as `"undefined"`.
+fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(text) if text == "undefined" => Ok(None),
+        Value::String(text) => text.parse().map(Some).map_err(serde::de::Error::custom),
+        other => serde_json::from_value(other).map_err(serde::de::Error::custom),
     }
 }
 

@@ -28,6 +28,17 @@ crate::report::debug_as_display!(AdminError);
 
 pub(super) type Result<T, E = AdminError> = std::result::Result<T, E>;
 
+impl AdminError {
+    /// Adds a line about the state that the failure leaves.
+    pub(super) fn and(mut self, note: &str) -> Self {
+        use AdminError::{Denied, Failed, Invalid, Unreachable};
+        if let Invalid(text) | Unreachable(text) | Denied(text) | Failed(text) = &mut self {
+            *text += &format!("\n{note}");
+        }
+        self
+    }
+}
+
 impl From<BrokerError> for AdminError {
     fn from(error: BrokerError) -> Self {
         use BrokerError::*;

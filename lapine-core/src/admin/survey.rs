@@ -142,6 +142,13 @@ impl Site {
         Ok(known.map(|(bytes, count)| bytes.div_ceil(count)))
     }
 
+    /// Whether the broker gathers statistics at all.
+    pub(super) async fn has_statistics(&self) -> Result<bool> {
+        let overview =
+            self.management().await?.get::<serde_json::Value>(path(["overview"])).await?;
+        Ok(overview.is_none_or(|overview| overview["disable_stats"] != true))
+    }
+
     /// The statistics of one queue, as of some seconds ago.
     pub(super) async fn statistics(&self, queue: &str, query: &str) -> Result<Counts> {
         let path = path(["queues", &self.vhost, queue]).query(query);

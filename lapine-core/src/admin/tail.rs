@@ -64,7 +64,7 @@ impl Tail {
                     "a binding on `{name}` for `{pattern}` would see nothing, or take messages from others"
                 ),
                 None => format!(
-                    "{}; to watch anyway, name an exchange with --exchange",
+                    "{}\nto watch anyway, name an exchange with --exchange",
                     registry.not_found(&pattern, None)
                 ),
             }));

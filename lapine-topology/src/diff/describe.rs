@@ -177,12 +177,16 @@ impl Retirement {
 impl LiveQueue {
     fn counts(&self) -> String {
         let count = |count: Option<u64>, noun: &str| match count {
-            Some(1) => format!("1 {noun}"),
-            Some(count) => format!("{count} {noun}s"),
+            Some(count) => plural(count, noun),
             None => format!("an unknown number of {noun}s"),
         };
         format!("{}, {}", count(self.backlog, "message"), count(self.consumers, "consumer"))
     }
+}
+
+/// A count with its noun, as in `1 message` and `2 messages`.
+pub fn plural(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl std::fmt::Display for BindingSpec {

@@ -14,6 +14,7 @@ mod queues;
 
 pub use changes::Change;
 pub use compare::{diff, scoped_resources};
-pub use describe::Description;
+pub use describe::{Description, plural};
 pub use difference::{Difference, Rebuild, Remedy, Rename, Retirement, RetirementCause};
 pub use live::{Live, LiveQueue};
+pub use policies::capacity;

@@ -11,7 +11,7 @@ use super::difference::Difference;
 use super::limits::{Applied, DISCARDING, Limits, magnitude};
 use super::live::Live;
 use crate::layout::{MARKER_QUEUE, QueueSpec};
-use crate::model::{Policy, QueueKind, Role};
+use crate::model::{Policy, QueueKind, Role, Vhost};
 use crate::policy::{Scope, harmful_keys};
 
 /// Policies, highest priority first. Only one applies to each resource.
@@ -36,6 +36,12 @@ impl<'p> Ranked<'p> {
     fn on_exchange(&self, name: &str) -> Option<&'p Policy> {
         self.0.iter().find(|(_, scope)| scope.has_exchange(name)).map(|(policy, _)| *policy)
     }
+}
+
+/// The most ready messages that the file lets `queue` keep, by argument or by policy.
+pub fn capacity(vhost: &Vhost, queue: &QueueSpec) -> Option<u64> {
+    let policy = Ranked::new(&vhost.policies).on_queue(queue);
+    Limits::of(queue, Applied { policy, operator: None }).max_length()
 }
 
 /// The policies in force before `provision` sets the file's, and after.

@@ -13,6 +13,7 @@ use serde_json::json;
 use super::plan::Plan;
 use crate::admin::error::{AdminError, Result};
 use crate::admin::management::path;
+use crate::admin::report::Finding;
 use crate::admin::site::{Amqp, Declaration};
 use crate::transport::{Backoff, BrokerError};
 
@@ -22,7 +23,8 @@ const CHANNELS: usize = 32;
 const ATTEMPTS: usize = 5;
 
 impl Plan<'_> {
-    pub(super) async fn create(&self) -> Result<()> {
+    /// Returns what it did.
+    pub(super) async fn create(&self) -> Result<Vec<Finding>> {
         let (mut exchanges, mut queues, mut bindings) = (Vec::new(), Vec::new(), Vec::new());
         let (mut markers, mut policies) = (Vec::<BindingSpec>::new(), Vec::new());
         let rebuilt = self.differences.iter().filter_map(|difference| match difference {
@@ -30,11 +32,15 @@ impl Plan<'_> {
             _ => None,
         });
         let rebuilt: HashSet<Destination> = rebuilt.collect();
+        let mut done = Vec::new();
         for difference in &self.differences {
             match difference {
                 // These wait for the new queue, so that a migration that stops leaves the old as it was.
                 Difference::MissingBinding { binding, .. }
-                    if rebuilt.contains(&binding.destination) => {}
+                    if rebuilt.contains(&binding.destination) =>
+                {
+                    continue;
+                }
                 Difference::MissingVhost(name) => self.create_vhost(name).await?,
                 Difference::Permission { wanted, .. } if !self.could_lock_us_out(wanted) => {
                     self.grant(wanted).await?;
@@ -49,8 +55,9 @@ impl Plan<'_> {
                     markers.extend(marked.then(|| binding.marker()));
                 }
                 Difference::MissingMarker(binding) => markers.push(binding.marker()),
-                _ => {}
+                _ => continue,
             }
+            done.extend(self.finding(self.status(difference), difference));
         }
         // Highest first, or a lower policy would apply for a moment where a higher one shields.
         policies.sort_by_key(|policy| Reverse(policy.priority));
@@ -63,19 +70,20 @@ impl Plan<'_> {
                 declare_all(self.patient_amqp().await?, &stage).await?;
             }
         }
-        Ok(())
+        Ok(done)
     }
 
     /// Sets the permissions of the user who provisions, now that it needs them no longer.
-    pub(super) async fn restrict_own_user(&self) -> Result<()> {
+    pub(super) async fn restrict_own_user(&self) -> Result<Option<Finding>> {
         for difference in &self.differences {
             if let Difference::Permission { wanted, .. } = difference
                 && self.could_lock_us_out(wanted)
             {
                 self.grant(wanted).await?;
+                return Ok(self.finding(self.status(difference), difference));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn could_lock_us_out(&self, wanted: &Permission) -> bool {

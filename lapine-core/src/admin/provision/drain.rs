@@ -28,6 +28,8 @@ const SENTINEL_SIZES: std::ops::Range<u64> = 500..8000;
 /// A sentinel that another consumer took is sent again after this long.
 const SENTINEL_RESEND: Duration = Duration::from_secs(2);
 const QUIET: Duration = Duration::from_millis(20);
+/// How long messages are moved before the deadlines are looked at.
+const TURN: Duration = Duration::from_secs(1);
 
 /// How messages reach their new queue.
 #[derive(Clone, Copy, PartialEq)]
@@ -111,18 +113,23 @@ impl<'a> Drain<'a> {
         Ok(Self { site, amqp, observer, queue, subscription, outlet, total, awaited, held })
     }
 
-    /// Moves messages until none is ready.
+    /// Moves messages until none is ready. It gives up on a queue that something keeps filling.
     pub(super) async fn take_ready(&mut self) -> Result<(), Halt> {
         let mut deadline = Instant::now() + STALL;
         loop {
-            if self.pump(QUIET).await? {
-                deadline = Instant::now() + STALL;
-            } else if self.amqp.depth(self.queue).await?.ready == 0 {
+            let is_moving = self.pump(QUIET).await?;
+            if !is_moving && self.amqp.depth(self.queue).await?.ready == 0 {
                 return Ok(());
+            } else if is_moving && self.moved() <= self.total {
+                deadline = Instant::now() + STALL;
             } else if Instant::now() > deadline {
                 return Err(Halt::NotEmpty);
             }
         }
+    }
+
+    fn moved(&self) -> u64 {
+        self.outlet.as_ref().map_or(0, |(_, conveyor)| conveyor.moved)
     }
 
     /// Sends a sentinel and takes everything ahead of it. Returns its size, and holds on to it.
@@ -138,7 +145,10 @@ impl<'a> Drain<'a> {
             self.awaited = Some(id);
             // Whatever the verdict, only its arrival counts.
             self.amqp.sender.send(Arc::new(sentinel), deadline).await;
-            while self.awaited.is_some() && self.pump(SENTINEL_RESEND).await? {}
+            while self.awaited.is_some()
+                && self.pump(SENTINEL_RESEND).await?
+                && Instant::now() < deadline
+            {}
             if self.awaited.is_none() {
                 return Ok(size);
             }
@@ -150,6 +160,8 @@ impl<'a> Drain<'a> {
     pub(super) async fn prove_empty(&mut self, patience: Duration) -> Result<(), Halt> {
         const FRESHEST: &str = "disable_stats=true&enable_queue_totals=true";
         let deadline = Instant::now() + patience;
+        // A sentinel behind a backlog would be left for the application to find.
+        self.take_ready().await?;
         let stale = self.site.statistics(self.queue, "").await?.message_bytes;
         let mut size = self.flush().await?;
         while Some(size) == stale {
@@ -170,9 +182,10 @@ impl<'a> Drain<'a> {
     }
 
     /// Handles what has arrived, or else what arrives within `wait`. Returns whether anything did.
+    /// By then, every copy that it sent is confirmed.
     async fn pump(&mut self, wait: Duration) -> Result<bool, Halt> {
         let Ok(first) = timeout(wait, self.subscription.next()).await else { return Ok(false) };
-        let mut next = Some(first?);
+        let (mut next, turn_ends) = (Some(first?), Instant::now() + TURN);
         loop {
             if let Some(delivery) = next {
                 self.handle(delivery).await?;
@@ -183,7 +196,8 @@ impl<'a> Drain<'a> {
             } else {
                 return Ok(true);
             }
-            next = self.subscription.next_arrived();
+            let has_time = Instant::now() < turn_ends;
+            next = if has_time { self.subscription.next_arrived() } else { None };
         }
     }
 
@@ -228,12 +242,11 @@ impl<'a> Drain<'a> {
 
     /// Stops consuming and removes the queue's inlet. Returns how many messages were moved.
     pub(super) async fn close(mut self) -> Result<u64> {
-        let mut moved = 0;
         if let Some((_, conveyor)) = &mut self.outlet {
             // What is not confirmed is not acked either, and goes back to the queue.
             let _ = conveyor.land_all().await;
-            moved = conveyor.moved;
         }
+        let moved = self.moved();
         self.held.drain(..).for_each(Ticket::ack);
         self.subscription.close().await;
         self.amqp.delete_exchange(&names::inlet(self.queue)).await?;

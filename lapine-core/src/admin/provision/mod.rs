@@ -4,6 +4,7 @@ mod amqp_only;
 mod create;
 mod drain;
 mod plan;
+mod preflight;
 mod rebuild;
 mod rename;
 mod retire;
@@ -22,6 +23,8 @@ use super::site::Site;
 use crate::Settings;
 
 const MIGRATIONS_AT_ONCE: usize = 8;
+const UNFINISHED: &str = "a migration is unfinished: no message is lost, but consumers may get none \
+    until you run the same command again";
 
 /// What [`provision`] may do beyond creating what is missing.
 #[derive(Clone, Debug)]
@@ -138,16 +141,13 @@ async fn close(plans: &[Plan<'_>]) {
 impl Plan<'_> {
     /// Creates, then migrates, then removes: at no moment does a message have nowhere to go.
     async fn apply(&mut self) -> Result<Vec<Finding>> {
-        self.create().await?;
-        let mut findings = self.forecast();
-        findings.retain(|finding| matches!(finding.status, Status::Create | Status::Update));
-
+        let mut findings = self.create().await?;
         let migrated = self.migrate().await?;
         let has_failed = migrated.iter().any(|finding| finding.status == Status::Problem);
         if !migrated.is_empty() {
             findings.extend(migrated);
             self.survey().await?;
-            self.create().await?;
+            findings.extend(self.create().await?);
         }
         let mut retirements = Vec::new();
         for difference in &self.differences {
@@ -176,7 +176,7 @@ impl Plan<'_> {
         for finding in in_batches(retirements, retire::AT_ONCE).await {
             findings.extend(finding?);
         }
-        self.restrict_own_user().await?;
+        findings.extend(self.restrict_own_user().await?);
         Ok(findings)
     }
 
@@ -204,7 +204,7 @@ impl Plan<'_> {
                 Err(AdminError::Failed(why)) => {
                     (Status::Problem, "migration stopped".into(), Some(why))
                 }
-                Err(error) => return Err(error),
+                Err(error) => return Err(error.and(UNFINISHED)),
             };
             Ok(Finding::new(status, description))
         };

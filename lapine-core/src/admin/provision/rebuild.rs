@@ -4,88 +4,25 @@
 //! unfinished, and while the queue differs from the file it is still the old one. Every step can be
 //! repeated, and every binding is made before the one that it replaces is removed.
 
+use std::time::Duration;
+
 use lapine_topology::Arguments;
-use lapine_topology::diff::{Rebuild, names};
+use lapine_topology::diff::{Rebuild, names, plural};
 use lapine_topology::layout::{BindingSpec, DIRECT_EXCHANGE, Destination, QueueSpec};
-use serde::Deserialize;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
 use super::drain::{Drain, Halt, Outlet, Way, traffic_of};
 use super::plan::Plan;
-use crate::admin::definitions::Named;
 use crate::admin::error::{AdminError, Result};
-use crate::admin::management::path;
 use crate::admin::site::Declaration;
-use crate::admin::survey::{POLL_INTERVAL, STATISTICS_LAG};
-use crate::transport::BrokerError;
-use crate::wire::CONSUMER_TAG_PREFIX;
+
+/// A message that was routed before an unbind can still arrive after it, above all from another node.
+const LAST_ARRIVALS: Duration = Duration::from_secs(1);
 
 pub(super) const SENT_BY_NAME: &str = "a message in it came through the default exchange, which cannot be \
     diverted, so such messages would be lost when it is deleted";
 
-#[derive(Deserialize)]
-struct Consumer {
-    consumer_tag: String,
-    queue: Named,
-}
-
 impl Plan<'_> {
-    /// Why the broker shows a rebuild to be unsafe, beyond what the diff can tell.
-    pub(super) async fn live_refusal(&self, rebuild: &Rebuild) -> Result<Option<String>> {
-        let is_declared = rebuild.found.is_some() && rebuild.changes.is_empty();
-        if is_declared {
-            return Ok(None);
-        }
-        let amqp = self.site.amqp().await?;
-        let name = names::scratch_queue(&rebuild.wanted.name);
-        let scratch = QueueSpec { name, ..rebuild.wanted.clone() };
-        amqp.delete_queue(&scratch.name).await?;
-        match amqp.declare(Declaration::Queue(&scratch)).await {
-            Ok(()) => amqp.delete_queue(&scratch.name).await?,
-            Err(BrokerError::Refused { reason, .. }) => {
-                return Ok(Some(format!(
-                    "the broker rejects the new queue ({reason}); correct the file"
-                )));
-            }
-            Err(error) => return Err(error.into()),
-        }
-        self.foreign_consumer(&rebuild.wanted.name).await
-    }
-
-    /// Only lapine's consumers are known to subscribe again, and to ignore the sentinel.
-    async fn foreign_consumer(&self, queue: &str) -> Result<Option<String>> {
-        let (amqp, management) = (self.site.amqp().await?, self.site.management().await?);
-        let deadline = Instant::now() + STATISTICS_LAG;
-        loop {
-            let attached = amqp.depth(queue).await?.consumers;
-            if attached == 0 {
-                return Ok(None);
-            }
-            // A consumer takes seconds to be listed.
-            let mut listed: Vec<Consumer> =
-                management.list(path(["consumers", &self.site.vhost])).await?;
-            listed.retain(|consumer| consumer.queue.name == queue);
-            let foreign = listed.iter().find(|c| !c.consumer_tag.starts_with(CONSUMER_TAG_PREFIX));
-            let who = match foreign {
-                Some(consumer) => {
-                    format!("its consumer `{}` is not lapine's", consumer.consumer_tag)
-                }
-                None if listed.len() as u64 >= attached => return Ok(None),
-                None if Instant::now() > deadline => {
-                    "the broker does not list its consumers".to_owned()
-                }
-                None => {
-                    sleep(POLL_INTERVAL).await;
-                    continue;
-                }
-            };
-            return Ok(Some(format!(
-                "{who}, and deleting the queue would cancel it for good; stop that consumer for the \
-                 migration, or give the queue a new name with `renamed_from`"
-            )));
-        }
-    }
-
     /// Returns what was done, in words.
     pub(super) async fn rebuild(&self, rebuild: &Rebuild) -> Result<String> {
         let (queue, holding) = (rebuild.wanted.name.as_str(), rebuild.holding_name());
@@ -104,11 +41,11 @@ impl Plan<'_> {
                 Err(Halt::DefaultExchange) => Some(format!(
                     "{SENT_BY_NAME}; have its senders publish to a named exchange, and let it drain"
                 )),
-                Err(Halt::NotEmpty) => Some(format!(
-                    "it was not shown to be empty within {}; a consumer may hold messages, or the \
-                     broker's statistics are off",
-                    humantime::format_duration(self.options.patience)
-                )),
+                Err(Halt::NotEmpty) => Some(
+                    "it did not become empty in time; a consumer may hold messages for longer than \
+                     --patience, or a client may have bound it again"
+                        .to_owned(),
+                ),
                 Err(Halt::Error(error)) => return Err(error),
             };
             if let Some(cause) = cause {
@@ -126,7 +63,7 @@ impl Plan<'_> {
         step("declaring it anew");
         amqp.declare(Declaration::Queue(&rebuild.wanted)).await?;
         let moved = self.restore(queue, &holding, way, rebuild.capacity).await?;
-        Ok(format!("rebuilt, {moved} messages moved"))
+        Ok(format!("rebuilt, {} moved", plural(moved, "message")))
     }
 
     async fn empty_and_delete(&self, queue: &str, holding: &str, way: Way) -> Result<(), Halt> {
@@ -165,12 +102,15 @@ impl Plan<'_> {
         observer.step(queue, "restoring its traffic");
         self.site.unbind(&BindingSpec::direct(holding)).await?;
         self.hand_over(holding, queue).await?;
+        let is_settled_at = Instant::now() + LAST_ARRIVALS;
         observer.step(queue, "moving its messages back");
         let outlet = Outlet { queue, way, capacity };
         let mut drain = Drain::open(&self.site, observer, holding, Some(outlet)).await?;
         // A quorum queue counts a consumer for as long as it holds a message, and this one has no
         // dead letters, so being its only consumer is proof enough.
         let outcome = async {
+            drain.take_ready().await?;
+            sleep_until(is_settled_at).await;
             drain.take_ready().await?;
             if amqp.depth(holding).await?.consumers > 1 {
                 drain.prove_empty(self.options.patience).await?;

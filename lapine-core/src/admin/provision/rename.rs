@@ -1,6 +1,6 @@
 //! Carries out `renamed_from`: the traffic and the messages move, and the old queues then retire.
 
-use lapine_topology::diff::{LiveQueue, Rename, names};
+use lapine_topology::diff::{LiveQueue, Rename, names, plural};
 use lapine_topology::layout::{BindingSpec, Destination};
 
 use super::drain::{Drain, Halt, Outlet, Way, traffic_of};
@@ -52,7 +52,7 @@ impl Plan<'_> {
                 }
             }
         }
-        Ok(format!("renamed to {to}, {moved} messages moved"))
+        Ok(format!("renamed to {to}, {} moved", plural(moved, "message")))
     }
 
     async fn move_ready(&self, old: &LiveQueue, outlet: Outlet<'_>) -> Result<u64, Halt> {

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use lapine_topology::QueueKind;
 use lapine_topology::diff::{Difference, Retirement, names};
 
 use super::drain::{Drain, Halt, traffic_of};
 use super::plan::Plan;
+use super::preflight::NO_STATISTICS;
 use crate::admin::error::Result;
 use crate::admin::report::{Finding, Status};
 
@@ -37,6 +38,11 @@ impl Plan<'_> {
         if !self.holds_lock || !self.may_be_empty(retirement) {
             return Ok(self.finding(Status::Draining, difference));
         }
+        let mut description = self.describe(difference);
+        if !self.site.has_statistics().await? {
+            description.fix = Some(format!("delete it by hand: {NO_STATISTICS}"));
+            return Ok(Some(Finding::new(Status::Draining, description)));
+        }
         self.options.observer.step(&retirement.name, "proving that it is empty");
         let mut drains = Vec::new();
         for queue in &retirement.queues {
@@ -48,7 +54,6 @@ impl Plan<'_> {
         for drain in drains {
             drain.close().await?;
         }
-        let mut description = self.describe(difference);
         let status = match outcome {
             Ok(()) => Status::Remove,
             Err(Halt::Error(error)) => return Err(error),
@@ -67,7 +72,8 @@ impl Plan<'_> {
     ) -> Result<(), Halt> {
         let amqp = self.site.amqp().await?;
         let proofs: Vec<_> = drains.iter_mut().map(|drain| drain.prove_empty(PATIENCE)).collect();
-        try_join_all(proofs).await?;
+        // A proof that was dropped halfway would leave its sentinel behind.
+        join_all(proofs).await.into_iter().collect::<Result<(), _>>()?;
         let mut last_bindings = Vec::new();
         for queue in &retirement.queues {
             // One consumer is the drain's own.
@@ -81,7 +87,7 @@ impl Plan<'_> {
         }
         // The proofs were not taken at one instant, and a message may have passed between queues.
         let flushes: Vec<_> = drains.iter_mut().map(Drain::flush).collect();
-        if let Err(halt) = try_join_all(flushes).await {
+        if let Err(halt) = join_all(flushes).await.into_iter().collect::<Result<Vec<_>, _>>() {
             self.bind_again(&last_bindings).await?;
             return Err(halt);
         }

@@ -1,0 +1,15 @@
+//! The commands that talk to a broker, run as a user runs them. Each test has its own vhost.
+
+mod bad_input;
+mod call;
+mod dead;
+mod drift;
+mod import;
+mod inspect;
+mod migrate;
+mod nodes;
+mod project;
+mod provision;
+mod prune;
+mod traffic;
+mod watch;
