@@ -33,6 +33,7 @@ pub(super) fn explain(error: &ScanError, source: &Source, reached: usize) -> Dia
         | ErrorKind::TabInPlainScalar => tab(text, line.start, at),
         _ if indent.contains('\t') => tab(text, line.start, at),
         _ => (lost_hash(text, suspect.clone()).or_else(|| bare_placeholder(text, suspect)))
+            .or_else(|| false_space(source, &line))
             .unwrap_or_else(|| {
                 plain.help("check the indentation, colons, quotes and brackets here")
             }),
@@ -42,6 +43,17 @@ pub(super) fn explain(error: &ScanError, source: &Source, reached: usize) -> Dia
 fn tab(text: &str, line_start: usize, at: usize) -> Diagnostic {
     let at = text[line_start..].find('\t').map_or(at, |found| line_start + found);
     Diagnostic::error(&(at..at + 1), "YAML does not allow a tab here").help("indent with spaces")
+}
+
+/// Finds a space that YAML takes for a letter, as in text copied from a web page. The parser may
+/// read on, and stop only in the next line.
+fn false_space(source: &Source, line: &Span) -> Option<Diagnostic> {
+    let (text, start) = (&source.text, source.line_at(line.start.saturating_sub(1)).1.start);
+    let spaces = text[start..line.end].match_indices(|c: char| c.is_whitespace() && !c.is_ascii());
+    let mut spans = spaces.map(|(at, space)| start + at..start + at + space.len());
+    let span = spans.find(|span| text[..span.start].ends_with([':', '-', ' ', '\n']))?;
+    let message = "YAML does not count this character as a space";
+    Some(Diagnostic::error(&span, message).help("replace it with an ordinary space"))
 }
 
 /// The routing key that starts at `start`, as its author saw it.

@@ -73,6 +73,8 @@ fn signs_that_yaml_takes_for_itself() {
         ("exchanges:\n  e:\n    keys: [stock.{region}.low]", "stock.{region}.low", "quotes"),
         ("exchanges:\n  e:\n    keys:\n      - {region}.low", "{region}.low", "quotes"),
         ("queues:\n\tq:", "\t", "indent with spaces"),
+        ("queues:\n  q:\n    service:\u{a0}a\n    retry: []", "\u{a0}", "ordinary space"),
+        ("queues:\n  q:\n    retry: []\n    service:\u{a0}a", "\u{a0}", "ordinary space"),
         ("queues: {q: {service: !env NAME}}", "NAME", "`!env` as a tag"),
         ("queues: &a {q: *a}", "*a", "inside its own anchor"),
     ]);
