@@ -50,6 +50,13 @@ fn graph_draws_exchanges_services_and_bindings() {
 }
 
 #[test]
+fn the_readme_shows_the_graph_of_the_shop() {
+    let shop = include_str!("../../../examples/shop/topology.yml");
+    let graph = Project::with(&[("topology.yml", shop)]).run("graph").stdout;
+    assert!(include_str!("../../../README.md").contains(&format!("```mermaid\n{graph}```")));
+}
+
+#[test]
 fn names_in_a_graph_stay_text() {
     let project = Project::with(&[("topology.yml", ODD_NAMES)]);
     assert!(

@@ -1,0 +1,4 @@
+//! Runs the tests that docs/testing.md shows.
+#![allow(dead_code, reason = "a page shows code without calling it")]
+
+include!(concat!(env!("OUT_DIR"), "/testing/page.rs"));
