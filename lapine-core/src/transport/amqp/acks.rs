@@ -19,6 +19,8 @@ pub(super) struct AckPlanner {
     prefix: u64,
     /// The highest tag in the prefix that the broker has not heard of.
     due: Option<u64>,
+    /// How many deliveries the ack of `due` would settle.
+    due_count: usize,
     /// Finished beyond the prefix, and not yet acked.
     stragglers: BTreeSet<u64>,
     /// Ranges beyond the prefix that are settled with the broker. One slow delivery leaves one.
@@ -29,7 +31,7 @@ impl AckPlanner {
     /// Notes a delivery to be acked.
     pub(super) fn finish(&mut self, tag: u64) {
         if tag == self.prefix + 1 {
-            (self.prefix, self.due) = (tag, Some(tag));
+            self.advance_to(tag);
             self.extend_prefix();
         } else {
             self.stragglers.insert(tag);
@@ -46,11 +48,16 @@ impl AckPlanner {
         self.extend_prefix();
     }
 
+    fn advance_to(&mut self, tag: u64) {
+        (self.prefix, self.due) = (tag, Some(tag));
+        self.due_count += 1;
+    }
+
     fn extend_prefix(&mut self) {
         loop {
             let next = self.prefix + 1;
             if self.stragglers.remove(&next) {
-                (self.prefix, self.due) = (next, Some(next));
+                self.advance_to(next);
             } else if let Some(end) = self.settled.remove(&next) {
                 self.prefix = end;
             } else {
@@ -59,12 +66,18 @@ impl AckPlanner {
         }
     }
 
+    /// How many finished deliveries the broker has not heard of.
+    pub(super) fn unacked(&self) -> usize {
+        self.due_count + self.stragglers()
+    }
+
     pub(super) fn stragglers(&self) -> usize {
         self.stragglers.len()
     }
 
     /// The one ack that covers the finished prefix.
     pub(super) fn take_prefix(&mut self) -> Option<Ack> {
+        self.due_count = 0;
         self.due.take().map(|tag| Ack { tag, multiple: true })
     }
 
@@ -84,8 +97,9 @@ mod tests {
     fn deliveries_in_order_take_one_ack() {
         let mut planner = AckPlanner::default();
         [1, 3, 2].into_iter().for_each(|tag| planner.finish(tag));
+        assert_eq!(planner.unacked(), 3);
         assert_eq!(planner.take_prefix(), Some(Ack { tag: 3, multiple: true }));
-        assert_eq!((planner.take_prefix(), planner.stragglers()), (None, 0));
+        assert_eq!((planner.take_prefix(), planner.unacked()), (None, 0));
     }
 
     #[test]

@@ -18,8 +18,8 @@ use super::reader::{Arrival, Sink};
 use crate::transport::{BrokerError, Command, Delivery, Subscribe, Subscription, Ticket};
 use crate::wire;
 
-/// How long a finished delivery waits for a slower one before it, in the hope of sharing its ack.
-const STRAGGLER_PATIENCE: Duration = Duration::from_millis(2);
+/// How long a finished delivery waits for others, in the hope of sharing their ack.
+const ACK_PATIENCE: Duration = Duration::from_millis(2);
 
 // A channel with 32 commands on their way to a quorum queue holds further acks back, and forgets
 // them if it is closed meanwhile: finished messages would be handled again. The broker answers no
@@ -115,7 +115,7 @@ impl Settler {
         mut consumer: lapin::Consumer,
         mut inbox: mpsc::UnboundedReceiver<Command>,
     ) -> Result<(), BrokerError> {
-        let most_stragglers = usize::from(self.request.prefetch / 4);
+        let batch = usize::from(self.request.prefetch / 8);
         let mut commands = Vec::new();
         let mut patience_ends = None;
         loop {
@@ -145,9 +145,13 @@ impl Settler {
                 }
             }
             let is_overdue = patience_ends.take_if(|end| Instant::now() >= *end).is_some();
-            self.flush(is_overdue || self.planner.stragglers() > most_stragglers).await?;
-            patience_ends = (self.planner.stragglers() > 0)
-                .then(|| patience_ends.unwrap_or_else(|| Instant::now() + STRAGGLER_PATIENCE));
+            if is_overdue || self.planner.unacked() > batch || !self.given_back.is_empty() {
+                self.flush(is_overdue || self.planner.stragglers() > batch).await?;
+                patience_ends.take_if(|_| self.planner.stragglers() == 0);
+            }
+            if self.planner.unacked() > 0 {
+                patience_ends.get_or_insert_with(|| Instant::now() + ACK_PATIENCE);
+            }
         }
     }
 
