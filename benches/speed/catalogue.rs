@@ -125,7 +125,7 @@ fn sizes() -> Vec<Case> {
         for queue_type in ["classic", "quorum"] {
             for (size, body_bytes, count) in sizes {
                 // lapine's limits on publishes in flight.
-                let window = ((16 << 20) / body_bytes).min(1024);
+                let window = ((16 << 20) / body_bytes).min(256);
                 let name = format!("wide-{verb}-{queue_type}-{size}");
                 let case = case(&name, title, count)
                     .entry(Lapine, "", work, CONCURRENCY)

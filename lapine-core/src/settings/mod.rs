@@ -99,7 +99,7 @@ impl Default for Settings {
             publish_timeout: Duration::from_secs(30),
             call_timeout: Duration::from_secs(30),
             shutdown_grace: Duration::from_secs(25),
-            max_in_flight: 1024,
+            max_in_flight: 256,
             max_in_flight_bytes: 16 * MIB,
             max_request_bytes: 16 * MIB,
         }
