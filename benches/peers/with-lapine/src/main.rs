@@ -92,8 +92,9 @@ async fn publish_all(publisher: &Publisher) -> Result<Outcome> {
     Ok(meter.stop())
 }
 
+// A responder has a bus of its own, as it would in a process of its own, and as the peer's has.
 async fn call(bus: &'static Bus) -> Result<Outcome> {
-    let _running = bus.service("quotes").start().await?;
+    let _running = connect().await?.service("quotes").start().await?;
     peers::callers(move |id| async move {
         bus.call(&Quote { order: Order::new(id) }).await?.answers(id)
     })
@@ -101,7 +102,7 @@ async fn call(bus: &'static Bus) -> Result<Outcome> {
 }
 
 async fn get(bus: &'static Bus) -> Result<Outcome> {
-    let _running = bus.service("web").http(peers::app()).start().await?;
+    let _running = connect().await?.service("web").http(peers::app()).start().await?;
     peers::callers(move |id| async move {
         let response = bus.http().get(format!("amqp://web/orders/{id}")).await?;
         response.body().json::<Order>()?.answers(id)
