@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lapine_topology::layout::{dead_queue, delay_queue};
 use lapine_topology::{Queue, Role};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
 use super::dispatch::Route;
@@ -13,13 +13,13 @@ use super::worker::{Crew, Job};
 use crate::bus::Node;
 use crate::handler::outcome::{Failure, Handled};
 use crate::message::Message;
-use crate::transport::{Backoff, Verdict, patiently};
+use crate::transport::{Backoff, BrokerError, Verdict, patiently};
 use crate::wire;
 
 /// A copy is waited for as long as its original is held: giving up and sending another would only
 /// pile up duplicates behind an alarm. The broker's own consumer timeout is half of this.
 const COPY_TIMEOUT: Duration = Duration::from_secs(3600);
-/// A reply is of no use once its caller's connection is gone, as it may be after a longer outage.
+/// The least time that a reply gets to leave. It gets more while its caller is still waiting.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What to do with an event whose handler failed.
@@ -122,6 +122,7 @@ impl Crew {
         &self,
         node: &Node,
         request: &Message,
+        expires: Option<Instant>,
         result: Result<Handled, Failure>,
     ) {
         let check = |handled: Handled| {
@@ -148,10 +149,12 @@ impl Crew {
         reply.key.clone_from(reply_to);
         reply.properties.correlation_id =
             asked.correlation_id.clone().or_else(|| asked.message_id.clone());
+        let soonest = Instant::now() + REPLY_TIMEOUT;
+        let deadline = expires.map_or(soonest, |expires| expires.max(soonest));
         let sending = async {
-            let deadline = Instant::now() + REPLY_TIMEOUT;
             let circuit = patiently(deadline, || node.switchboard.circuit()).await?;
-            circuit.line.send(&reply).await
+            let sent = timeout_at(deadline, circuit.line.send(&reply)).await;
+            sent.unwrap_or(Err(BrokerError::TimedOut("a reply")))
         };
         if let Err(error) = sending.await {
             tracing::warn!(queue = self.queue.name.as_str(), %error, "cannot reply");

@@ -95,7 +95,7 @@ impl Crew {
             false => self.handle(route, meta).await,
         };
         route.meters().count(if result.is_ok() { "handled" } else { "failed" });
-        self.reply(&node, &message, result).await;
+        self.reply(&node, &message, expires, result).await;
     }
 
     async fn handle(&self, route: &Arc<Route>, meta: Meta) -> Result<Handled, Failure> {

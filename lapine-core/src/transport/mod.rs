@@ -57,7 +57,8 @@ pub(crate) trait Line: Send + Sync {
     /// Whether it can still carry messages.
     fn is_open(&self) -> bool;
 
-    /// Resolves once the message is written. If it expects a reply and no queue takes it, it comes back.
+    /// Resolves once the message is written; the caller sets the deadline. If it expects a reply
+    /// and no queue takes it, it comes back.
     async fn send(&self, message: &Message) -> Result<(), BrokerError>;
 }
 
@@ -112,13 +113,13 @@ pub(crate) async fn patiently<T, F: Future<Output = Result<T, BrokerError>>>(
 ) -> Result<T, BrokerError> {
     let mut latest = BrokerError::TimedOut("a connection");
     let attempts = async {
-        let mut backoff = Backoff::new();
+        let mut backoff = None;
         loop {
             match attempt().await {
                 Err(error) if error.is_transient() => latest = error,
                 result => return result,
             }
-            backoff.pause().await;
+            backoff.get_or_insert_with(Backoff::new).pause().await;
         }
     };
     let result = timeout_at(deadline, attempts).await;

@@ -67,7 +67,7 @@ impl Line for AmqpLine {
         self.connection.unblocked().await;
         // RabbitMQ 3.13 returns every mandatory reply, even one that it delivers.
         let is_request = message.properties.reply_to.is_some();
-        let sending = encode::publish(&self.channel, message, is_request);
-        self.connection.call("a publish", sending).await.map(drop)
+        let sent = encode::publish(&self.channel, message, is_request).await;
+        sent.map(drop).map_err(|error| self.connection.explain(&error))
     }
 }
