@@ -65,7 +65,7 @@ pub(super) fn read_reply(message: &Message) -> Result<Response<Body>, String> {
         message.header(STATUS).and_then(|s| s.as_i64().or_else(|| s.as_str()?.parse().ok()));
     let status = status.and_then(|status| StatusCode::from_u16(status.try_into().ok()?).ok());
     let mut response = Response::new(Body(message.body.clone()));
-    *response.status_mut() = status.ok_or(format!("it has no valid {STATUS}"))?;
+    *response.status_mut() = status.ok_or_else(|| format!("it has no valid {STATUS}"))?;
     *response.headers_mut() = read_headers(message, STATUS)?;
     Ok(response)
 }
@@ -80,11 +80,13 @@ fn message_of(headers: &HeaderMap, body: Bytes) -> Message {
     message.properties.content_type = property(CONTENT_TYPE);
     message.properties.content_encoding = property(CONTENT_ENCODING);
     for name in headers.keys().filter(|&name| name != TRANSFER_ENCODING) {
-        let values =
+        let mut values =
             headers.get_all(name).iter().map(|v| HeaderValue::from_text_bytes(v.as_bytes()));
-        let value = match <[HeaderValue; 1]>::try_from(values.collect::<Vec<_>>()) {
-            Ok([only]) => only,
-            Err(several) => HeaderValue::Array(several),
+        let value = match (values.next(), values.next()) {
+            (Some(only), None) => only,
+            (first, second) => {
+                HeaderValue::Array(first.into_iter().chain(second).chain(values).collect())
+            }
         };
         message.properties.headers.insert(title_case(name), value);
     }
@@ -94,14 +96,16 @@ fn message_of(headers: &HeaderMap, body: Bytes) -> Message {
 /// Ruby looks up `Content-Type` as written. This also keeps an HTTP header apart from the format's
 /// own `path`, and from the broker's `CC`.
 fn title_case(name: &HeaderName) -> String {
-    if wire::TRACE_HEADERS.contains(&name.as_str()) {
-        return name.to_string();
+    let name = name.as_str();
+    let mut title = name.to_owned();
+    if !wire::TRACE_HEADERS.contains(&name) {
+        for start in name.match_indices('-').map(|(dash, _)| dash + 1).chain([0]) {
+            if let Some(initial) = title.get_mut(start..=start) {
+                initial.make_ascii_uppercase();
+            }
+        }
     }
-    let before = std::iter::once('-').chain(name.as_str().chars());
-    let letters = name.as_str().chars().zip(before);
-    letters
-        .map(|(letter, before)| if before == '-' { letter.to_ascii_uppercase() } else { letter })
-        .collect()
+    title
 }
 
 /// Every header but the format's own. A header comes before the property of the same meaning.
@@ -110,10 +114,7 @@ fn read_headers(message: &Message, own: &str) -> Result<HeaderMap, String> {
     for (name, value) in message.properties.headers.iter().filter(|(name, _)| *name != own) {
         let invalid = || format!("its header {name:?} is not valid in HTTP");
         let name: HeaderName = name.parse().map_err(|_| invalid())?;
-        for line in lines(value) {
-            let value = http::HeaderValue::from_bytes(&line).map_err(|_| invalid())?;
-            headers.try_append(&name, value).map_err(|_| invalid())?;
-        }
+        append(&mut headers, &name, value).map_err(|_| invalid())?;
     }
     let properties = &message.properties;
     for (name, property) in
@@ -127,13 +128,22 @@ fn read_headers(message: &Message, own: &str) -> Result<HeaderMap, String> {
 }
 
 /// Rack joins the values of a repeated header with newlines.
-fn lines(value: &HeaderValue) -> Vec<Vec<u8>> {
-    let split = |bytes: &[u8]| bytes.split(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
+fn append(headers: &mut HeaderMap, name: &HeaderName, value: &HeaderValue) -> http::Result<()> {
+    let mut append_lines = |text: &[u8]| {
+        for line in text.split(|&byte| byte == b'\n') {
+            headers.try_append(name, line.try_into()?)?;
+        }
+        Ok(())
+    };
     match value {
-        HeaderValue::Text(text) => split(text.as_bytes()),
-        HeaderValue::RawText(bytes) => split(bytes),
-        HeaderValue::Array(values) => values.iter().flat_map(lines).collect(),
-        HeaderValue::Bool(flag) => vec![flag.to_string().into()],
-        other => other.as_i64().map(|number| number.to_string().into()).into_iter().collect(),
+        HeaderValue::Text(text) => append_lines(text.as_bytes()),
+        HeaderValue::RawText(bytes) => append_lines(bytes),
+        HeaderValue::Array(values) => {
+            values.iter().try_for_each(|item| append(headers, name, item))
+        }
+        HeaderValue::Bool(flag) => append_lines(flag.to_string().as_bytes()),
+        other => {
+            other.as_i64().map_or(Ok(()), |number| append_lines(number.to_string().as_bytes()))
+        }
     }
 }

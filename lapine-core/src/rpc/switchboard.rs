@@ -13,7 +13,9 @@ use crate::transport::{BrokerError, Echo, Echoes, Line, Transport};
 /// Opens a line on first use, and another whenever it breaks.
 pub(crate) struct Switchboard {
     transport: Arc<dyn Transport>,
-    current: tokio::sync::Mutex<Option<Arc<Circuit>>>,
+    current: Mutex<Option<Arc<Circuit>>>,
+    /// Held while a line is opened, so that all who wait get the same one.
+    opening: tokio::sync::Mutex<()>,
 }
 
 /// An open line and the calls that wait on it.
@@ -28,18 +30,23 @@ type Callers = Arc<Mutex<Result<HashMap<String, oneshot::Sender<Echo>>, BrokerEr
 
 impl Switchboard {
     pub(crate) fn new(transport: Arc<dyn Transport>) -> Self {
-        Self { transport, current: None.into() }
+        Self { transport, current: None.into(), opening: ().into() }
     }
 
     pub(crate) async fn circuit(&self) -> Result<Arc<Circuit>, BrokerError> {
-        let mut current = self.current.lock().await;
-        if let Some(circuit) = current.as_ref().filter(|circuit| circuit.is_open()) {
-            return Ok(circuit.clone());
+        let current = || self.current.lock().clone().filter(|circuit| circuit.is_open());
+        if let Some(circuit) = current() {
+            return Ok(circuit);
+        }
+        let _opening = self.opening.lock().await;
+        if let Some(circuit) = current() {
+            return Ok(circuit);
         }
         let (line, echoes) = self.transport.open_line().await?;
         let callers: Callers = Arc::new(Mutex::new(Ok(HashMap::new())));
         let operator = AbortOnDropHandle::new(tokio::spawn(operate(echoes, callers.clone())));
-        Ok(current.insert(Arc::new(Circuit { line, callers, _operator: operator })).clone())
+        let circuit = Arc::new(Circuit { line, callers, _operator: operator });
+        Ok(self.current.lock().insert(circuit).clone())
     }
 }
 

@@ -23,7 +23,9 @@ pub enum BrokerError {
     NotFound(String),
     #[error("the broker answered {code}: {reason}")]
     Refused { code: u16, reason: String },
-    #[error("the broker did not answer {0} in time; a cluster may have lost nodes")]
+    #[error(
+        "the broker did not answer {0} in time; check that it runs, and that its cluster has a majority"
+    )]
     TimedOut(&'static str),
     #[error("the broker cancelled the consumer: its queue was deleted, or lost its node")]
     Cancelled,

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use lapin::options::{QueueBindOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::uri::{AMQPUri, AMQPUserInfo, SASLMechanism};
@@ -124,13 +124,14 @@ impl Connection {
     }
 
     /// Gives one lapin call its deadline. `what` completes "the broker did not answer …".
-    pub(crate) async fn call<T>(
+    pub(crate) fn call<T>(
         &self,
         what: &'static str,
         call: impl Future<Output = lapin::Result<T>>,
-    ) -> Result<T, BrokerError> {
-        let result = timeout(CALL_TIMEOUT, call).await.map_err(|_| BrokerError::TimedOut(what))?;
-        result.map_err(|error| self.explain(&error))
+    ) -> impl Future<Output = Result<T, BrokerError>> {
+        timeout(CALL_TIMEOUT, call).map(move |result| {
+            result.map_err(|_| BrokerError::TimedOut(what))?.map_err(|error| self.explain(&error))
+        })
     }
 
     pub(super) fn explain(&self, error: &lapin::Error) -> BrokerError {

@@ -8,16 +8,14 @@ use lapine_topology::Arguments;
 use crate::message::{HeaderValue, Headers, Message, Properties};
 
 /// Writes `message`, which has passed [`Message::check_sendable`].
-pub(super) async fn publish(
-    channel: &lapin::Channel,
-    message: &Message,
+pub(super) fn publish<'m>(
+    channel: &'m lapin::Channel,
+    message: &'m Message,
     mandatory: bool,
-) -> lapin::Result<lapin::PublisherConfirm> {
+) -> impl Future<Output = lapin::Result<lapin::PublisherConfirm>> + 'm {
     let options = BasicPublishOptions { mandatory, immediate: false };
     let (exchange, key) = (short(&message.exchange), short(&message.key));
-    channel
-        .basic_publish(exchange, key, options, &message.body, properties(&message.properties))
-        .await
+    channel.basic_publish(exchange, key, options, &message.body, properties(&message.properties))
 }
 
 /// Names are checked long before this. Unlike `into`, it cannot panic.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use lapin::{Channel, Confirmation};
+use lapin::Channel;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval_at, timeout};
 
@@ -80,9 +80,9 @@ impl Outbox {
             tokio::select! {
                 biased;
                 Some((number, result)) = confirms.next() => match result {
-                    Ok(confirmation) => {
+                    Ok(answer) => {
                         is_moving = true;
-                        flights.settle(number, &confirmation);
+                        flights.settle(number, answer);
                     }
                     Err(error) => break connection.explain(&error),
                 },
@@ -98,7 +98,7 @@ impl Outbox {
         };
         while let Ok(Some((number, result))) = timeout(LAST_CONFIRMS, confirms.next()).await {
             match result {
-                Ok(confirmation) => flights.settle(number, &confirmation),
+                Ok(answer) => flights.settle(number, answer),
                 Err(error) if failure.is_transient() => failure = connection.explain(&error),
                 Err(_) => {}
             }
@@ -117,7 +117,7 @@ impl Outbox {
             let number = pipe.flights.add(publication);
             let confirming = async { confirm(&pipe.channel, number, message).await.1 };
             match pipe.connection.call("a publish", confirming).await {
-                Ok(confirmation) => pipe.flights.settle(number, &confirmation),
+                Ok(answer) => pipe.flights.settle(number, answer),
                 Err(error) => {
                     for publication in pipe.flights.take_all() {
                         if error.is_transient() {
@@ -140,8 +140,19 @@ async fn confirm(
     channel: &Channel,
     number: u64,
     message: Arc<Message>,
-) -> (u64, lapin::Result<Confirmation>) {
-    (number, async { encode::publish(channel, &message, true).await?.await }.await)
+) -> (u64, lapin::Result<Answer>) {
+    let confirmation = match encode::publish(channel, &message, true).await {
+        Ok(confirm) => confirm.await,
+        Err(error) => Err(error),
+    };
+    (number, confirmation.map(|answer| if answer.is_ack() { Answer::Ack } else { Answer::Nack }))
+}
+
+/// A confirm, without the room that lapin's keeps for a returned message.
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Ack,
+    Nack,
 }
 
 /// A channel in confirm mode.
@@ -180,7 +191,7 @@ impl Flights {
         self.count
     }
 
-    fn settle(&mut self, number: u64, confirmation: &Confirmation) {
+    fn settle(&mut self, number: u64, answer: Answer) {
         // A return arrives before its confirm, and says only what the message was. Where two in
         // flight look alike, both count as returned: that risks a duplicate, and never a loss.
         while let Ok(returned) = self.returns.try_recv() {
@@ -191,7 +202,7 @@ impl Flights {
             }
         }
         if let Some((publication, verdict)) = self.flying.remove(&number) {
-            publication.settle(if confirmation.is_ack() { verdict } else { Verdict::nack() });
+            publication.settle(if answer == Answer::Ack { verdict } else { Verdict::nack() });
         }
     }
 
