@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use lapine::{HeaderValue, KeyError, PublishError, key};
 use serde_json::json;
 
-use crate::fixture::{Backend, Fixture, assert_mentions, billing_with, on_both, shop};
+use crate::fixture::{Backend, Fixture, assert_mentions, billing_with, on_both, shop, shop_edited};
 use crate::shop::{OrderCreated, OrderPaid, Probe, StockLow, publish_orders};
 
 fn low(region: &str, id: u64) -> StockLow {
@@ -62,6 +62,13 @@ on_both! {
         for result in unsendable {
             assert!(matches!(result, Err(PublishError::InvalidMessage { .. })), "{result:?}");
         }
+    }
+
+    async fn a_placeholder_value_never_moves_an_event_to_another_exchange(backend: Backend) {
+        let rival = ("      legacy:\n", "      rival:\n        keys: [stock.eu.low]\n      legacy:\n");
+        let fixture = Fixture::new(backend, shop_edited(&["stock"], &[rival])).await;
+        // No queue is bound to the rival.
+        assert!(fixture.bus.publisher().publish(&low("eu", 1)).await.unwrap().is_routed());
     }
 
     async fn a_key_that_no_lasting_queue_binds_is_no_error(backend: Backend) {

@@ -28,6 +28,12 @@ pub(crate) async fn only_trusted_certificates_get_through() {
     let _running = bus.service("echo").start().await.unwrap();
     assert_eq!(bus.call(&Echo { id: 8 }).await.unwrap(), 8);
 
+    let mut passwordless = trusted;
+    passwordless.url = format!("amqps://guest:wrong@127.0.0.1:{amqps}");
+    assert!(Bus::connect(topology(), passwordless.clone()).await.is_err());
+    passwordless.url += "?auth_mechanism=external";
+    connect(&passwordless).await.publisher().publish(&Parcel { id: 9 }).await.unwrap();
+
     assert_refused("UnknownIssuer", at("127.0.0.1", None, Some(&ours))).await;
     assert_refused("UnknownIssuer", at("127.0.0.1", Some(&strangers), Some(&ours))).await;
     assert_refused("not valid for name", at("localhost", Some(&ours), Some(&ours))).await;

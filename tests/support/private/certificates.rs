@@ -35,12 +35,15 @@ impl Certificates {
     }
 
     /// `rabbitmq.conf` lines that serve amqps and https on these ports, to clients that show a
-    /// certificate of this authority.
+    /// certificate of this authority, and let it stand for a password.
     pub fn config(&self, amqps_port: u16, https_port: u16) -> String {
         let mut config = format!(
             "listeners.ssl.1 = 127.0.0.1:{amqps_port}\n\
              management.ssl.ip = 127.0.0.1\n\
-             management.ssl.port = {https_port}\n"
+             management.ssl.port = {https_port}\n\
+             auth_mechanisms.1 = PLAIN\n\
+             auth_mechanisms.2 = EXTERNAL\n\
+             ssl_cert_login_from = common_name\n"
         );
         let folder = self.0.path().display();
         for section in ["ssl_options", "management.ssl"] {

@@ -149,7 +149,8 @@ impl Node {
              {extra}\n"
         );
         fs::write(self.file("conf"), config).unwrap();
-        fs::write(self.file("plugins"), "[rabbitmq_management].").unwrap();
+        fs::write(self.file("plugins"), "[rabbitmq_management, rabbitmq_auth_mechanism_ssl].")
+            .unwrap();
     }
 
     fn command(&self, program: &str) -> Command {
