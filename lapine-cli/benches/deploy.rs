@@ -1,11 +1,12 @@
 //! Deploy-time speed, each figure beside its yardstick from the same run.
 //!
-//! `cargo bench --workspace --bench deploy -- [provision] [move] [kill]`, with the tests' broker.
+//! `cargo bench --workspace --bench deploy -- [provision] [move] [commands]`, with the tests' broker.
 
 #[path = "../tests/online/project.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
 mod project;
-#[path = "../tests/online/traffic.rs"]
-mod traffic;
+#[path = "../tests/online/shop.rs"]
+mod shop;
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use support::Vhost;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use self::project::{Project, SHOP, finish};
-use self::traffic::{OrderCreated, migrate_and_kill_at_each_step};
+use self::shop::OrderCreated;
 
 const QUEUES: usize = 1000;
 const MESSAGES: u64 = 100_000;
@@ -31,11 +32,8 @@ async fn main() {
     if is_picked("move") {
         replay_and_migrate().await;
     }
-    if is_picked("kill") {
-        let (confirmed, duplicates) = migrate_and_kill_at_each_step(MESSAGES).await;
-        println!(
-            "killed at each step: {confirmed} confirmed, all handled, {duplicates} duplicates"
-        );
+    if is_picked("commands") {
+        commands().await;
     }
 }
 
@@ -50,10 +48,10 @@ fn median(mut times: Vec<Duration>) -> f64 {
     times[times.len() / 2].as_secs_f64()
 }
 
-/// The same classic queues, with three bindings each, as a topology and as definitions.
-fn large_vhost() -> (String, Value) {
+/// The same classic queues, with three bindings each, as the file's `queues` and as definitions.
+fn many_queues(count: usize) -> (Value, Value) {
     let (mut in_file, mut queues, mut bindings) = (json!({}), Vec::new(), Vec::new());
-    for n in 0..QUEUES {
+    for n in 0..count {
         let (name, keys) = (
             format!("queue.{n}"),
             ["created", "paid", "*.low"].map(|end| format!("item{n}.{end}")),
@@ -64,16 +62,13 @@ fn large_vhost() -> (String, Value) {
             json!({"source": "events", "destination": name, "destination_type": "queue", "routing_key": key, "arguments": {}})
         }));
     }
-    let topology = json!({"vhosts": {"shop": {"exchanges": {"events": {}}, "queues": in_file}}});
     let exchange = json!({"name": "events", "type": "topic", "durable": true, "auto_delete": false, "arguments": {}});
-    (
-        format!("{topology:#}"),
-        json!({"exchanges": [exchange], "queues": queues, "bindings": bindings}),
-    )
+    (in_file, json!({"exchanges": [exchange], "queues": queues, "bindings": bindings}))
 }
 
 async fn provision() {
-    let (topology, definitions) = large_vhost();
+    let (queues, definitions) = many_queues(QUEUES);
+    let topology = json!({"vhosts": {"shop": {"exchanges": {"events": {}}, "queues": queues}}});
     let [mut imports, mut provisions, mut reads, mut idle_runs] = [(); 4].map(|()| Vec::new());
     for _ in 0..ROUNDS {
         let vhost = Vhost::create().await;
@@ -82,7 +77,7 @@ async fn provision() {
         drop(vhost);
 
         let project = Project::provisioned("vhosts: {shop: {}}").await;
-        project.write(&topology);
+        project.write(&topology.to_string());
         provisions.push(timed(project.run("provision", 0)).await);
         let path = format!("definitions/{}", project.vhost.name());
         for _ in 0..ROUNDS {
@@ -102,18 +97,33 @@ async fn provision() {
 }
 
 async fn replay_and_migrate() {
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        rounds.push(publish_replay_and_migrate().await);
+    }
+    let [publish, replay, migrate] = std::array::from_fn(|job| {
+        MESSAGES as f64 / median(rounds.iter().map(|round| round[job]).collect())
+    });
+    println!("confirmed publish {publish:.0}/s");
+    println!("replay {replay:.0}/s; ratio {:.2}", replay / publish);
+    println!(
+        "migrate {migrate:.0}/s, less the wait for statistics; ratio {:.2}",
+        migrate / publish
+    );
+}
+
+async fn publish_replay_and_migrate() -> [Duration; 3] {
     let alone = SHOP.replace("ruby.worker: {bindings: {shop.events: order.created}}", "");
     let project = Project::provisioned(&alone).await;
-    let rate = |time: Duration| MESSAGES as f64 / time.as_secs_f64();
     let publisher = project.bus().await.publisher();
     let publishing = async {
         let receipts = publisher.publish_all((0..MESSAGES).map(|id| OrderCreated { id })).await;
         assert!(receipts.iter().all(Result::is_ok));
     };
-    let publish = rate(timed(publishing).await);
+    let publish = timed(publishing).await;
 
     project.edit("x-max-length: 1000000", "x-max-length: 2000000");
-    let migrate = rate(migration_less_waiting(&project).await);
+    let migrate = migration_less_waiting(&project).await;
 
     let client = project.vhost.client().await;
     assert_eq!(u64::from(client.count("billing.orders").await), MESSAGES);
@@ -121,15 +131,9 @@ async fn replay_and_migrate() {
     let orders = (0..MESSAGES).map(|id| json!({"id": id}).to_string());
     let persistent = lapin::BasicProperties::default().with_delivery_mode(2);
     client.publish_all("lapine.direct", "billing.orders.dead", orders, persistent).await;
-    let replay = rate(timed(project.run("dead replay billing.orders", 0)).await);
+    let replay = timed(project.run("dead replay billing.orders", 0)).await;
     assert_eq!(u64::from(client.count("billing.orders").await), MESSAGES);
-
-    println!("confirmed publish {publish:.0}/s");
-    println!("replay {replay:.0}/s; ratio {:.2}", replay / publish);
-    println!(
-        "migrate {migrate:.0}/s, less the wait for statistics; ratio {:.2}",
-        migrate / publish
-    );
+    [publish, replay, migrate]
 }
 
 async fn migration_less_waiting(project: &Project) -> Duration {
@@ -143,4 +147,47 @@ async fn migration_less_waiting(project: &Project) -> Duration {
     }
     finish(migration, 0).await;
     start.elapsed() - waited
+}
+
+async fn commands() {
+    const COMMANDS: [&str; 14] = [
+        "provision",
+        "provision --service billing",
+        "provision --amqp-only",
+        "drift",
+        "import --from-broker",
+        "import export.json",
+        "status",
+        "dead list billing.orders",
+        "dead replay billing.orders",
+        "dead drop billing.orders --all",
+        "tail order.* --exchange shop.events --limit 0",
+        "publish order.created 1",
+        "call price.quote 1",
+        "curl amqp://users.service/",
+    ];
+    let mut rows = COMMANDS.map(|command| format!("| `{command}` |"));
+    for count in [10, QUEUES] {
+        let (queues, definitions) = many_queues(count);
+        let mut file = SHOP.replace("exchanges:\n", "exchanges:\n      events: {}\n");
+        for (name, queue) in queues.as_object().unwrap() {
+            file += &format!("      {name}: {queue}\n");
+        }
+        let project = Project::provisioned(&file).await;
+        std::fs::write(project.folder.path().join("export.json"), definitions.to_string()).unwrap();
+        let app = axum::Router::new().fallback(async || "{}");
+        let services =
+            [shop::pricing(project.bus().await).await, shop::users(project.bus().await, app).await];
+        for (command, row) in COMMANDS.iter().zip(&mut rows) {
+            let mut times = Vec::new();
+            for _ in 0..ROUNDS {
+                times.push(timed(project.run(command, 0)).await);
+            }
+            *row += &format!(" {:.0} |", median(times) * 1000.0);
+        }
+        for service in services {
+            service.shutdown().await;
+        }
+    }
+    println!("| Milliseconds | 10 queues | {QUEUES} queues |\n|---|---|---|\n{}", rows.join("\n"));
 }

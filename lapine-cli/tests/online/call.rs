@@ -3,26 +3,15 @@
 use axum::Router;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::routing::{any, get};
-use lapine::{Request, handlers, responder};
-use serde::{Deserialize, Serialize};
 
 use crate::project::{Project, SHOP, run};
-
-#[derive(Request, Serialize, Deserialize)]
-#[request("price.quote", reply = u64)]
-struct GetQuote(u64);
-
-#[responder("price.quote")]
-async fn quote(GetQuote(carrots): GetQuote) -> Result<u64, &'static str> {
-    Some(carrots * 30).filter(|&price| price > 0).ok_or("no carrots")
-}
+use crate::shop;
 
 #[tokio::test]
 async fn call_prints_the_reply_or_why_there_is_none() {
     let project = Project::provisioned(SHOP).await;
     project.run("call price.quote 3 --max-time 0.2", 1).await.says(&["not answered"]);
-    let pricing =
-        project.bus().await.service("pricing").handlers(handlers![quote]).start().await.unwrap();
+    let pricing = shop::pricing(project.bus().await).await;
     assert_eq!(project.run("call price.quote 3", 0).await.stdout, "90\n");
     project.run("call price.quote 0", 1).await.says(&["no carrots"]);
     project.run("call price.qoute 3", 2).await.says(&["did you mean `price.quote`?"]);
@@ -38,8 +27,7 @@ async fn curl_takes_the_flags_of_curl() {
     let app = Router::new()
         .route("/echo", any(echo))
         .route("/gone", get(async || (StatusCode::GONE, "left")));
-    let users =
-        project.bus().await.service("users").handlers(handlers![]).http(app).start().await.unwrap();
+    let users = shop::users(project.bus().await, app).await;
     // It needs no topology file.
     std::fs::remove_file(project.folder.path().join("topology.yml")).unwrap();
     let curl = async |words: &str, code| {

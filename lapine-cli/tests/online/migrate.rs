@@ -7,17 +7,8 @@ use support::eventually;
 
 use crate::inspect::{attach_consumer, hold_one, publish_orders, stuck_service};
 use crate::project::{Project, SHOP, finish};
-use crate::traffic::migrate_and_kill_at_each_step;
 
 const RUBY: &str = "ruby.worker: {bindings";
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_migration_killed_at_each_step_loses_nothing() {
-    let backlog = std::env::var("LAPINE_TEST_BACKLOG").map_or(3000, |count| count.parse().unwrap());
-    let (confirmed, duplicates) = migrate_and_kill_at_each_step(backlog).await;
-    assert!(confirmed > backlog, "nothing was published during the migration");
-    println!("{confirmed} orders confirmed, each handled; {duplicates} duplicates");
-}
 
 #[tokio::test]
 async fn rebuilds_keep_every_message() {

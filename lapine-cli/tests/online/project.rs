@@ -49,9 +49,12 @@ impl Project {
         self.write(&text.replace(from, to));
     }
 
+    pub(crate) fn topology(&self) -> Topology {
+        Topology::load(self.folder.path().join("topology.yml")).unwrap()
+    }
+
     pub(crate) async fn bus(&self) -> Bus {
-        let topology = Topology::load(self.folder.path().join("topology.yml")).unwrap();
-        Bus::connect(topology, self.vhost.settings()).await.unwrap()
+        Bus::connect(self.topology(), self.vhost.settings()).await.unwrap()
     }
 
     /// `lapine` with these words as arguments, and no setting but this project's.

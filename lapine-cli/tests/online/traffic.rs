@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use lapine::{Event, Meta, State, consumer, handlers};
-use serde::{Deserialize, Serialize};
+use lapine::{Meta, State, consumer, handlers};
 use support::eventually_within;
 
 use crate::project::{Project, SHOP};
+use crate::shop::OrderCreated;
 
 /// What a rebuild says as each step begins.
 const STEPS: [&str; 9] = [
@@ -23,12 +23,6 @@ const STEPS: [&str; 9] = [
     "moving its messages back",
     "deleting the holding queue",
 ];
-
-#[derive(Event, Serialize, Deserialize)]
-#[event("order.created")]
-pub(crate) struct OrderCreated {
-    pub(crate) id: u64,
-}
 
 #[derive(Default)]
 struct Ledger {
@@ -57,9 +51,9 @@ async fn charge(
 #[consumer("stock.*.low", queue = "billing.orders")]
 async fn restock(_: lapine::Raw) {}
 
-/// Kills `provision --migrate` once at each step, under traffic, and asserts that nothing is lost.
-/// Returns how many orders were confirmed, and how many extra times any were handled.
-pub(crate) async fn migrate_and_kill_at_each_step(backlog: u64) -> (u64, u32) {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_migration_killed_at_each_step_loses_nothing() {
+    let backlog = std::env::var("LAPINE_TEST_BACKLOG").map_or(3000, |count| count.parse().unwrap());
     let project = Project::provisioned(SHOP).await;
     let (bus, ledger) = (project.bus().await, Arc::new(Ledger::default()));
     let publisher = bus.publisher();
@@ -95,6 +89,7 @@ pub(crate) async fn migrate_and_kill_at_each_step(backlog: u64) -> (u64, u32) {
         .await;
     billing.shutdown().await;
     project.run("drift", 0).await;
-    let duplicates = ledger.handled.lock().unwrap().values().map(|times| times - 1).sum();
-    (confirmed.len() as u64, duplicates)
+    assert!(confirmed.len() as u64 > backlog, "nothing was published during the migration");
+    let duplicates: u32 = ledger.handled.lock().unwrap().values().map(|times| times - 1).sum();
+    println!("{} orders confirmed, each handled; {duplicates} duplicates", confirmed.len());
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use lapine_topology::layout::{DIRECT_EXCHANGE, dead_queue};
 use tokio::time::{Instant, sleep};
 
+use super::amqp::Amqp;
 use super::error::{AdminError, Result};
-use super::site::Amqp;
 use super::survey::POLL_INTERVAL;
 use crate::Message;
 use crate::transport::{Confirm, Ticket, Verdict};

@@ -7,10 +7,11 @@ use lapine_topology::layout::dead_queue;
 use lapine_topology::{Pattern, Role, Topology, Vhost, nearest};
 use tokio::time::{Instant, timeout};
 
+use super::amqp::Amqp;
 use super::conveyor::{Conveyor, STALL, prefetch_for};
 use super::error::{AdminError, Result};
 use super::progress::Observer;
-use super::site::{Amqp, Site};
+use super::site::Site;
 use super::survey::POLL_INTERVAL;
 use crate::transport::{Delivery, Subscribe, Subscription, Ticket};
 use crate::{HeaderValue, Message, Settings, wire};

@@ -13,6 +13,7 @@
 //!
 //! With [`Nodes::Independent`](crate::Nodes::Independent), each function covers every node.
 
+mod amqp;
 mod conveyor;
 mod dead;
 mod definitions;

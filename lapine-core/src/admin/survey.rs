@@ -9,12 +9,13 @@ use lapine_topology::layout::ExchangeSpec;
 use lapine_topology::{Policy, QueueKind, Vhost};
 use tokio::time::{Instant, sleep};
 
+use super::amqp::Depth;
 use super::definitions::{
     BindingEntry, Counts, ExchangeEntry, Named, PermissionEntry, PolicyEntry, QueueEntry,
 };
 use super::error::Result;
 use super::management::path;
-use super::site::{Depth, Site};
+use super::site::Site;
 use crate::transport::BrokerError;
 
 /// Statistics are refreshed every 5 s, and have been seen to take twice that.

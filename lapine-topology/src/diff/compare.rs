@@ -6,22 +6,23 @@ use super::changes;
 use super::difference::Difference;
 use super::live::Live;
 use super::names::{self, HOLDING_PREFIX, INLET_PREFIX, OWN_PREFIX};
-use super::policies::PolicySets;
+use super::policies::{PolicySets, keep_mirroring};
 use crate::layout::{BindingSpec, Destination, MARKER_QUEUE, Resources};
-use crate::model::{Queue, Role, Vhost};
+use crate::model::{Policy, Queue, Role, Vhost};
 
 /// Every way in which `live` differs from `vhost`, or from the part of it that `service` uses.
 /// `name` is the vhost's name on the broker.
 pub fn diff(vhost: &Vhost, name: &str, service: Option<&str>, live: &Live) -> Vec<Difference> {
     let wanted = scoped_resources(vhost, service);
-    let comparison = Comparison::new(vhost, service, &wanted, live);
+    let to_set = if service.is_none() { keep_mirroring(&vhost.policies, live) } else { Vec::new() };
+    let comparison = Comparison::new(vhost, service, &wanted, &to_set, live);
     let mut found = Vec::new();
     if !live.exists {
         found.push(Difference::MissingVhost(name.to_owned()));
     }
     if service.is_none() {
         found.extend(comparison.permissions());
-        found.extend(comparison.policy_changes());
+        found.extend(comparison.policy_changes(&to_set));
     }
     found.extend(comparison.exchanges());
     found.extend(comparison.queue_changes());
@@ -67,6 +68,7 @@ impl<'a> Comparison<'a> {
         vhost: &'a Vhost,
         service: Option<&'a str>,
         wanted: &'a Resources,
+        to_set: &'a [Policy],
         live: &'a Live,
     ) -> Self {
         let mut inflow: HashMap<&str, Vec<&BindingSpec>> = HashMap::new();
@@ -77,7 +79,6 @@ impl<'a> Comparison<'a> {
         }
         let shared = vhost.queues.iter().filter(|queue| queue.role != Role::PerInstance);
         let declared = shared.flat_map(Queue::family).map(|queue| queue.name).collect();
-        let to_set = if service.is_none() { vhost.policies.as_slice() } else { &[] };
         let policies = PolicySets::new(&vhost.policies, to_set, live);
         Self { vhost, service, wanted, live, policies, declared, inflow }
     }
@@ -110,9 +111,9 @@ impl<'a> Comparison<'a> {
         differences.collect()
     }
 
-    fn policy_changes(&self) -> Vec<Difference> {
+    fn policy_changes(&self, to_set: &[Policy]) -> Vec<Difference> {
         let Some(live) = &self.live.policies else { return Vec::new() };
-        let differences = self.vhost.policies.iter().filter_map(|wanted| {
+        let differences = to_set.iter().filter_map(|wanted| {
             let found = live.iter().find(|found| found.name == wanted.name);
             let changes = found.map(|found| changes::of_policy(wanted, found));
             unless_equal(changes)

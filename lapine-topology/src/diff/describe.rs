@@ -124,12 +124,14 @@ impl Difference {
 }
 
 fn foreign_policy(name: &str, by_operator: bool, detail: String) -> Description {
-    let (kind, command) = match by_operator {
-        true => ("operator policy", "clear_operator_policy"),
-        false => ("policy", "clear_policy"),
-    };
-    Description::new(kind, name, detail)
-        .fix(format!("narrow its pattern, or remove it with `rabbitmqctl {command}`"))
+    if by_operator {
+        return Description::new("operator policy", name, detail)
+            .fix("narrow its pattern, or remove it with `rabbitmqctl clear_operator_policy`");
+    }
+    Description::new("policy", name, detail).fix(
+        "narrow its pattern, remove it with `rabbitmqctl clear_policy`, or outrank it with a \
+         higher `priority` in the file; the broker breaks a tie as it likes",
+    )
 }
 
 fn refused(description: Description, refusal: &Option<String>) -> Description {

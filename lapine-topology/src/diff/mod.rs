@@ -17,4 +17,4 @@ pub use compare::{diff, scoped_resources};
 pub use describe::{Description, plural};
 pub use difference::{Difference, Rebuild, Remedy, Rename, Retirement, RetirementCause};
 pub use live::{Live, LiveQueue};
-pub use policies::capacity;
+pub use policies::{capacity, is_mirroring};

@@ -44,6 +44,27 @@ pub fn capacity(vhost: &Vhost, queue: &QueueSpec) -> Option<u64> {
     Limits::of(queue, Applied { policy, operator: None }).max_length()
 }
 
+/// Whether a policy key is one of classic mirroring, which RabbitMQ 4 refuses.
+pub fn is_mirroring(key: &str) -> bool {
+    key.starts_with("ha-")
+}
+
+/// The file's policies, where one that says nothing of mirroring leaves the broker's as it is.
+/// One file then serves both 3.x and 4.x, and never takes a queue's mirrors away unasked.
+pub(super) fn keep_mirroring(file: &[Policy], live: &Live) -> Vec<Policy> {
+    let mut policies = file.to_vec();
+    for policy in &mut policies {
+        let found = live.policies.iter().flatten().find(|found| found.name == policy.name);
+        if let Some(found) = found
+            && !policy.definition.keys().any(|key| is_mirroring(key))
+        {
+            let entries = found.definition.clone().into_iter();
+            policy.definition.extend(entries.filter(|(key, _)| is_mirroring(key)));
+        }
+    }
+    policies
+}
+
 /// The policies in force before `provision` sets the file's, and after.
 pub(super) struct PolicySets<'p> {
     file: Ranked<'p>,
@@ -210,4 +231,34 @@ fn displaced(intended: &Policy, applied: &Policy) -> impl Iterator<Item = Change
             found: found.cloned(),
         })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::Topology;
+    use crate::diff::{Difference, Live, diff};
+
+    fn with_policy(definition: &str) -> crate::Vhost {
+        let policy = format!("{{pattern: q, definition: {{{definition}}}}}");
+        let file = format!("vhosts: {{v: {{policies: {{p: {policy}}}}}}}");
+        Topology::parse("topology.yml", &file).unwrap().vhosts.remove(0)
+    }
+
+    #[test]
+    fn mirroring_stays_unless_the_file_speaks_of_it() {
+        let policies = Some(with_policy("max-length: 1, ha-mode: exactly, ha-params: 2").policies);
+        let live = Live { exists: true, policies, ..Live::default() };
+        let to_set = |definition| match &diff(&with_policy(definition), "v", None, &live)[..] {
+            [Difference::Policy { wanted, .. }] => json!(wanted.definition),
+            others => json!(others.len()),
+        };
+        assert_eq!(to_set("max-length: 1"), 0);
+        assert_eq!(
+            to_set("max-length: 5"),
+            json!({"max-length": 5, "ha-mode": "exactly", "ha-params": 2})
+        );
+        assert_eq!(to_set("ha-mode: all"), json!({"ha-mode": "all"}));
+    }
 }

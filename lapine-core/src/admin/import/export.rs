@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lapine_topology::diff::Live;
+use lapine_topology::diff::{Live, is_mirroring};
 use lapine_topology::layout::ExchangeSpec;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -127,12 +127,12 @@ impl Export {
 /// RabbitMQ 4 refuses a policy that mirrors classic queues.
 pub(super) fn drop_mirroring(vhost: &str, live: &mut Live, notes: &mut Vec<String>) {
     for policy in live.policies.iter_mut().flatten() {
-        let mirroring = policy.definition.extract_if(.., |key, _| key.starts_with("ha-"));
+        let mirroring = policy.definition.extract_if(.., |key, _| is_mirroring(key));
         let dropped: Vec<String> = mirroring.map(|(key, _)| key).collect();
         if !dropped.is_empty() {
             notes.push(format!(
-                "vhost {vhost}: left out {} of policy {}, since RabbitMQ 4 refuses mirroring; on 3.x, \
-                 put that back before you provision, or the queues stop being mirrored",
+                "vhost {vhost}: left out {} of policy {}, since RabbitMQ 4 refuses mirroring; a \
+                 3.x broker keeps what it has",
                 dropped.join(", "),
                 policy.name
             ));

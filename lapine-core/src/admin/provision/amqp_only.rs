@@ -6,8 +6,8 @@ use lapine_topology::layout::{BindingSpec, Destination, QueueSpec};
 
 use super::in_batches;
 use super::plan::Plan;
+use crate::admin::amqp::{Amqp, Declaration};
 use crate::admin::error::Result;
-use crate::admin::site::{Amqp, Declaration};
 use crate::transport::BrokerError;
 
 const PROBES_AT_ONCE: usize = 32;

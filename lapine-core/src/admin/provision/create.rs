@@ -11,14 +11,14 @@ use lapine_topology::{Permission, Policy};
 use serde_json::json;
 
 use super::plan::Plan;
+use crate::admin::amqp::{Amqp, Declaration};
 use crate::admin::error::{AdminError, Result};
 use crate::admin::management::path;
 use crate::admin::report::Finding;
-use crate::admin::site::{Amqp, Declaration};
 use crate::transport::{Backoff, BrokerError};
 
 /// The broker batches the writes of declarations that arrive together.
-const CHANNELS: usize = 32;
+const AT_ONCE: usize = 32;
 /// What another run has just declared can take a moment to be usable.
 const ATTEMPTS: usize = 5;
 
@@ -130,18 +130,17 @@ impl Plan<'_> {
 
 async fn declare_all(amqp: &Amqp, declarations: &[Declaration<'_>]) -> Result<()> {
     let next = AtomicUsize::new(0);
-    let workers: Vec<_> = (0..CHANNELS.min(declarations.len()))
+    let workers: Vec<_> = (0..AT_ONCE.min(declarations.len()))
         .map(|_| declare_some(amqp, declarations, &next))
         .collect();
     try_join_all(workers).await.map(drop)
 }
 
 async fn declare_some(amqp: &Amqp, all: &[Declaration<'_>], next: &AtomicUsize) -> Result<()> {
-    let mut channel = amqp.connection.channel().await?;
     while let Some(&declaration) = all.get(next.fetch_add(1, Ordering::Relaxed)) {
         let mut backoff = Backoff::new();
         for attempt in 1.. {
-            match amqp.declare_on(&channel, declaration).await {
+            match amqp.declare(declaration).await {
                 Ok(()) => break,
                 Err(BrokerError::NotFound(_)) if attempt < ATTEMPTS => backoff.pause().await,
                 Err(BrokerError::Refused { reason, .. } | BrokerError::NotFound(reason)) => {
@@ -152,7 +151,6 @@ async fn declare_some(amqp: &Amqp, all: &[Declaration<'_>], next: &AtomicUsize) 
                 }
                 Err(error) => return Err(error.into()),
             }
-            channel = amqp.connection.channel().await?;
         }
     }
     Ok(())

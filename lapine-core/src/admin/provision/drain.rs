@@ -12,10 +12,11 @@ use lapine_topology::layout::{BindingSpec, DIRECT_EXCHANGE, ExchangeSpec};
 use lapine_topology::{Exchange, ExchangeKind};
 use tokio::time::{Instant, timeout};
 
+use crate::admin::amqp::{Amqp, Declaration};
 use crate::admin::conveyor::{Conveyor, STALL, prefetch_for};
 use crate::admin::error::{AdminError, Result};
 use crate::admin::progress::Observer;
-use crate::admin::site::{Amqp, Declaration, Site};
+use crate::admin::site::Site;
 use crate::admin::survey::POLL_INTERVAL;
 use crate::transport::{Delivery, Subscribe, Subscription, Ticket};
 use crate::{Message, wire};

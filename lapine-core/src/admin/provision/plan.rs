@@ -10,9 +10,10 @@ use lapine_topology::{Topology, Vhost};
 use tokio::time::{Instant, sleep};
 
 use super::ProvisionOptions;
+use crate::admin::amqp::Amqp;
 use crate::admin::error::{AdminError, Result};
 use crate::admin::report::{Finding, Status, VhostReport};
-use crate::admin::site::{Amqp, Site};
+use crate::admin::site::Site;
 use crate::admin::survey::POLL_INTERVAL;
 use crate::transport::BrokerError;
 

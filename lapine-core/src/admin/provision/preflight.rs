@@ -6,10 +6,10 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::plan::Plan;
+use crate::admin::amqp::Declaration;
 use crate::admin::definitions::Named;
 use crate::admin::error::Result;
 use crate::admin::management::path;
-use crate::admin::site::Declaration;
 use crate::admin::survey::{POLL_INTERVAL, STATISTICS_LAG};
 use crate::transport::BrokerError;
 use crate::wire::CONSUMER_TAG_PREFIX;

@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::drain::{Drain, Halt, Outlet, Way, traffic_of};
 use super::plan::Plan;
+use crate::admin::amqp::Declaration;
 use crate::admin::error::{AdminError, Result};
-use crate::admin::site::Declaration;
 
 /// A message that was routed before an unbind can still arrive after it, above all from another node.
 const LAST_ARRIVALS: Duration = Duration::from_secs(1);

@@ -6,8 +6,8 @@ use lapine_topology::layout::{BindingSpec, Destination};
 use super::drain::{Drain, Halt, Outlet, Way, traffic_of};
 use super::plan::Plan;
 use super::rebuild::SENT_BY_NAME;
+use crate::admin::amqp::Declaration;
 use crate::admin::error::{AdminError, Result};
-use crate::admin::site::Declaration;
 use crate::transport::has_single_active_consumer;
 
 impl Plan<'_> {
