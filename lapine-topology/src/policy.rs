@@ -9,7 +9,8 @@ use crate::model::{Arguments, Exchange, Policy, QueueKind, Vhost};
 pub(crate) const ALTERNATE: &str = "alternate-exchange";
 
 /// The keys of a definition under which the broker discards messages that are only waiting.
-pub const DISCARDING_KEYS: [&str; 4] = ["message-ttl", "expires", "max-length", "max-length-bytes"];
+pub(crate) const DISCARDING_KEYS: [&str; 5] =
+    ["message-ttl", "expires", "max-length", "max-length-bytes", "max-age"];
 
 /// A policy's `pattern` and `apply_to`, compiled once to be asked about many names.
 #[derive(Clone, Debug)]
@@ -112,7 +113,12 @@ pub(crate) struct Policies<'v>(Vec<(&'v Policy, Scope)>);
 
 impl<'v> Policies<'v> {
     pub(crate) fn of(vhost: &'v Vhost) -> Self {
-        let scoped = vhost.policies.iter().filter_map(|p| Some((p, p.scope().ok()?)));
+        Self::new(&vhost.policies)
+    }
+
+    /// Those of equal priority keep their order.
+    pub(crate) fn new(policies: impl IntoIterator<Item = &'v Policy>) -> Self {
+        let scoped = policies.into_iter().filter_map(|p| Some((p, p.scope().ok()?)));
         let mut policies: Vec<_> = scoped.collect();
         policies.sort_by_key(|(policy, _)| std::cmp::Reverse(policy.priority));
         Self(policies)
@@ -133,13 +139,17 @@ impl<'v> Policies<'v> {
         found
     }
 
+    pub(crate) fn first_on_queue(&self, queue: &QueueSpec) -> Option<&'v Policy> {
+        self.on_queue(queue).first().copied()
+    }
+
+    pub(crate) fn on_exchange(&self, name: &str) -> Option<&'v Policy> {
+        self.0.iter().find(|(_, scope)| scope.has_exchange(name)).map(|(policy, _)| *policy)
+    }
+
     /// Where `exchange` sends what no binding takes. Its argument wins over a policy.
     pub(crate) fn alternate_of(&self, exchange: &'v Exchange) -> Option<&'v str> {
-        let by_policy = || {
-            let (policy, _) =
-                self.0.iter().find(|(_, scope)| scope.has_exchange(&exchange.name))?;
-            policy.definition.get(ALTERNATE)
-        };
+        let by_policy = || self.on_exchange(&exchange.name)?.definition.get(ALTERNATE);
         exchange.arguments.get(ALTERNATE).or_else(by_policy)?.as_str()
     }
 }

@@ -102,8 +102,12 @@ async fn a_replay_ends_although_everything_fails_again() {
 
 #[tokio::test]
 async fn a_replay_waits_for_room_in_a_queue_that_would_drop_its_head() {
-    let policy = "    policies: {p: {pattern: orders$, definition: {max-length: 2}}}\n";
-    let file = SHOP.replace("retry:", "type: classic\n        retry:") + policy;
+    tokio::join!(replay_within("max-length: 2"), replay_within("max-length-bytes: 2"));
+}
+
+async fn replay_within(limit: &str) {
+    let policy = format!("    policies: {{p: {{pattern: orders$, definition: {{{limit}}}}}}}\n");
+    let file = SHOP.replace("retry:", "type: classic\n        retry:") + &policy;
     let project = Project::provisioned(&file).await;
     let client = project.vhost.client().await;
     let bodies = Vec::from_iter((0..9).map(|n| n.to_string()));

@@ -133,6 +133,19 @@ async fn a_recreated_exchange_has_lost_its_bindings() {
 }
 
 #[tokio::test]
+async fn bindings_are_read_however_many_exchanges_there_are_and_whatever_their_names() {
+    for others in [vec!["..".to_owned()], Vec::from_iter((0..20).map(|n| format!("other.{n}")))] {
+        let project = Project::provisioned(SHOP).await;
+        let client = project.vhost.client().await;
+        for name in &others {
+            client.declare_exchange(name, lapin::ExchangeKind::Topic).await;
+        }
+        client.bind("ruby.worker", &others[0], "stray").await;
+        project.run("drift", 1).await.says(&[r#"on "stray": stale"#, "1 difference"]);
+    }
+}
+
+#[tokio::test]
 async fn every_spelling_of_the_root_vhost_reaches_it() {
     let queue = unique("orders");
     let project = Project::new(&format!("vhosts: {{/: {{queues: {{{queue}: {{}}}}}}}}")).await;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lapine_topology::diff::Capacity;
 use lapine_topology::layout::{DIRECT_EXCHANGE, dead_queue};
 use tokio::time::{Instant, sleep};
 
@@ -28,23 +29,34 @@ pub(super) struct Conveyor<'a> {
     amqp: &'a Amqp,
     destination: String,
     flying: VecDeque<(Confirm, Arc<Message>, Ticket)>,
-    /// The destination's length limit, past which it might drop its oldest messages.
-    capacity: Option<u64>,
-    /// How many more are known to fit.
-    room: u64,
+    /// The destination's length limits, past which it might drop its oldest messages.
+    capacity: Capacity,
+    /// Its ready messages when it was last looked at, and those carried since.
+    ready: Option<u64>,
+    carried: u64,
+    carried_bytes: u64,
     /// How many copies have been confirmed.
     pub(super) moved: u64,
 }
 
 impl<'a> Conveyor<'a> {
-    pub(super) fn new(amqp: &'a Amqp, destination: &str, capacity: Option<u64>) -> Self {
+    pub(super) fn new(amqp: &'a Amqp, destination: &str, capacity: Capacity) -> Self {
         let destination = destination.to_owned();
-        Self { amqp, destination, flying: VecDeque::new(), capacity, room: 0, moved: 0 }
+        Self {
+            amqp,
+            destination,
+            flying: VecDeque::new(),
+            capacity,
+            ready: None,
+            carried: 0,
+            carried_bytes: 0,
+            moved: 0,
+        }
     }
 
     /// Sends `copy`, and acks `original` once the broker has confirmed it.
     pub(super) async fn carry(&mut self, original: Ticket, copy: Message) -> Result<()> {
-        self.make_room().await?;
+        self.make_room(copy.body.len() as u64).await?;
         if self.flying.len() >= WINDOW {
             self.land_oldest().await?;
         }
@@ -82,23 +94,27 @@ impl<'a> Conveyor<'a> {
         Ok(())
     }
 
-    async fn make_room(&mut self) -> Result<()> {
-        let Some(capacity) = self.capacity else { return Ok(()) };
-        if self.room == 0 {
+    /// Waits until one more message fits. AMQP does not tell the size of a queue, so its messages
+    /// are taken to be of the mean size of those carried.
+    async fn make_room(&mut self, size: u64) -> Result<()> {
+        self.carried += 1;
+        self.carried_bytes += size;
+        let (capacity, count, bytes) = (self.capacity, self.carried, self.carried_bytes);
+        let fits = |ready: u64| {
+            capacity.holds(ready + 1, (ready + 1).saturating_mul(bytes).div_ceil(count))
+        };
+        if capacity != Capacity::default() && !self.ready.is_some_and(fits) {
             self.land_all().await?;
-        }
-        let deadline = Instant::now() + STALL;
-        while self.room == 0 {
-            self.room = capacity.saturating_sub(self.amqp.depth(&self.destination).await?.ready);
-            if self.room == 0 && Instant::now() > deadline {
-                return Err(
-                    self.stopped(&Verdict::Rejected("it is at its length limit".to_owned()))
-                );
-            } else if self.room == 0 {
+            let deadline = Instant::now() + STALL;
+            while !fits(*self.ready.insert(self.amqp.depth(&self.destination).await?.ready)) {
+                if Instant::now() > deadline {
+                    let reason = "it is at its length limit".to_owned();
+                    return Err(self.stopped(&Verdict::Rejected(reason)));
+                }
                 sleep(POLL_INTERVAL).await;
             }
         }
-        self.room -= 1;
+        self.ready = self.ready.map(|ready| ready + 1);
         Ok(())
     }
 

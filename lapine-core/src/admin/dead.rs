@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use lapine_topology::diff::capacity;
+use lapine_topology::diff::{Capacity, capacity};
 use lapine_topology::layout::dead_queue;
 use lapine_topology::{Pattern, Role, Topology, Vhost, nearest};
 use tokio::time::{Instant, timeout};
@@ -22,7 +22,7 @@ use crate::{HeaderValue, Message, Settings, wire};
 pub struct DeadLetters {
     sites: Vec<Site>,
     queue: String,
-    capacity: Option<u64>,
+    capacity: Capacity,
 }
 
 /// Which parked messages an operation takes. The default takes them all.
@@ -79,7 +79,7 @@ impl DeadLetters {
         Ok(Self {
             sites: Site::on_each_node(settings, &deployment.name)?,
             queue: name.to_owned(),
-            capacity: vhost.queue(name).and_then(|queue| capacity(vhost, &queue.spec())),
+            capacity: vhost.queue(name).map(|q| capacity(vhost, &q.spec())).unwrap_or_default(),
         })
     }
 

@@ -97,6 +97,13 @@ pub(super) struct PermissionEntry {
     read: String,
 }
 
+/// Leaves out the binding that each queue has on the default exchange.
+pub(super) fn explicit_bindings(
+    entries: impl IntoIterator<Item = BindingEntry>,
+) -> impl Iterator<Item = BindingSpec> {
+    entries.into_iter().filter(|entry| !entry.source.is_empty()).map(Into::into)
+}
+
 /// Erlang cannot tell an empty table from an empty list.
 fn table<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arguments, D::Error> {
     match Value::deserialize(deserializer)? {

@@ -34,6 +34,11 @@ pub(super) fn path<const N: usize>(segments: [&str; N]) -> Path {
     Path(segments.map(|segment| utf8_percent_encode(segment, KEPT).to_string()).join("/"))
 }
 
+/// A URL resolves the other names to the parent, which is another resource.
+pub(super) fn is_addressable(name: &str) -> bool {
+    !matches!(name, "." | "..")
+}
+
 impl Path {
     pub(super) fn join(self, segment: &str) -> Self {
         Self(format!("{}/{}", self.0, path([segment]).0))
@@ -120,8 +125,7 @@ impl Management {
         let ManagementEndpoint { url, username, password } = &self.endpoint;
         let base = url.as_str().trim_end_matches('/').trim_end_matches("/api");
         let resource = path.split('?').next().unwrap_or_default();
-        // A URL would resolve these to the parent, which is another resource.
-        if resource.split('/').any(|segment| matches!(segment, "." | "..")) {
+        if !resource.split('/').all(is_addressable) {
             return Err(AdminError::Invalid(format!(
                 "the management API cannot address {resource}"
             )));

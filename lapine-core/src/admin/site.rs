@@ -7,7 +7,7 @@ use lapine_topology::layout::{BindingSpec, Destination};
 use tokio::sync::OnceCell;
 
 use super::amqp::Amqp;
-use super::definitions::BindingEntry;
+use super::definitions::{BindingEntry, explicit_bindings};
 use super::error::{AdminError, Result};
 use super::management::{CONTACT_TIMEOUT, Management, path};
 use crate::settings::Endpoint;
@@ -111,7 +111,7 @@ impl Site {
     pub(super) async fn bindings_of(&self, queue: &str) -> Result<Vec<BindingSpec>> {
         let path = path(["queues", &self.vhost, queue, "bindings"]);
         let entries: Vec<BindingEntry> = self.management().await?.list(path).await?;
-        Ok(entries.into_iter().filter(|entry| !entry.source.is_empty()).map(Into::into).collect())
+        Ok(explicit_bindings(entries).collect())
     }
 
     /// Removes a binding, if it exists.

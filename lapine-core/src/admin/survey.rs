@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use lapine_topology::diff::{Live, LiveQueue};
-use lapine_topology::layout::ExchangeSpec;
+use futures_util::future::{join_all, try_join_all};
+use lapine_topology::diff::Live;
+use lapine_topology::layout::{BindingSpec, ExchangeSpec};
 use lapine_topology::{Policy, QueueKind, Vhost};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::amqp::Depth;
 use super::definitions::{
-    BindingEntry, Counts, ExchangeEntry, Named, PermissionEntry, PolicyEntry, QueueEntry,
+    Counts, ExchangeEntry, Named, PermissionEntry, PolicyEntry, QueueEntry, explicit_bindings,
 };
 use super::error::Result;
-use super::management::path;
+use super::management::{is_addressable, path};
 use super::site::Site;
 use crate::transport::BrokerError;
 
@@ -28,13 +28,18 @@ type Look = Result<Option<Depth>, BrokerError>;
 impl Site {
     /// The vhost's exchanges, queues, bindings and policies, with no counts.
     pub(super) async fn read(&self) -> Result<Live> {
+        const DECLARED: &str =
+            "disable_stats=true&columns=name,type,durable,auto_delete,exclusive,arguments,members";
         let management = self.management().await?;
         let all = |kind| path([kind, &self.vhost]);
-        let bare = |kind| all(kind).query("disable_stats=true");
-        let (exchanges, queues, bindings, policies, operator_policies) = tokio::try_join!(
-            management.get::<Vec<ExchangeEntry>>(bare("exchanges")),
-            management.list::<QueueEntry>(bare("queues")),
-            management.list::<BindingEntry>(all("bindings")),
+        let routes = async {
+            let listing = all("exchanges").query("disable_stats=true");
+            let exchanges = management.get::<Vec<ExchangeEntry>>(listing).await?;
+            Ok((self.bindings_from(exchanges.as_deref().unwrap_or_default()).await?, exchanges))
+        };
+        let ((bindings, exchanges), queues, policies, operator_policies) = tokio::try_join!(
+            routes,
+            management.list::<QueueEntry>(all("queues").query(DECLARED)),
             management.list_if_allowed::<PolicyEntry>(all("policies")),
             management.list_if_allowed::<PolicyEntry>(all("operator-policies")),
         )?;
@@ -46,15 +51,28 @@ impl Site {
             exists,
             exchanges: exchanges.map(|found| (found.name.clone(), found)).collect(),
             queues: queues.into_iter().map(|entry| (entry.name.clone(), entry.into())).collect(),
-            bindings: bindings
-                .into_iter()
-                .filter(|b| !b.source.is_empty())
-                .map(Into::into)
-                .collect(),
+            bindings,
             policies: policies.map(into_policies),
             operator_policies: operator_policies.map(into_policies).unwrap_or_default(),
             ..Live::default()
         })
+    }
+
+    /// Every binding but the default exchange's. The whole list has one of those for each queue,
+    /// and is the slowest part of a read, so a few exchanges are asked one by one.
+    async fn bindings_from(&self, exchanges: &[ExchangeEntry]) -> Result<Vec<BindingSpec>> {
+        const FEW: usize = 16;
+        let management = self.management().await?;
+        let sources = exchanges.iter().map(|e| e.name.as_str()).filter(|name| !name.is_empty());
+        let paths = if exchanges.len() <= FEW && sources.clone().all(is_addressable) {
+            sources
+                .map(|name| path(["exchanges", &self.vhost, name, "bindings", "source"]))
+                .collect()
+        } else {
+            vec![path(["bindings", &self.vhost])]
+        };
+        let lists: Vec<_> = paths.into_iter().map(|path| management.list(path)).collect();
+        Ok(explicit_bindings(try_join_all(lists).await?.into_iter().flatten()).collect())
     }
 
     /// Adds what only some files need and only some users see. Returns what stayed hidden.
@@ -123,17 +141,19 @@ impl Site {
         Ok(looks)
     }
 
-    /// Estimates the size of a counted backlog from the mean size of its messages.
-    pub(super) async fn weigh(&self, queue: &mut LiveQueue) -> Result<()> {
-        let deadline = Instant::now() + STATISTICS_LAG;
-        while queue.backlog.is_some_and(|count| count > 0) && Instant::now() < deadline {
-            if let Some(mean) = self.mean_size(&queue.spec.name).await? {
-                queue.backlog_bytes = queue.backlog.map(|count| count.saturating_mul(mean));
-                return Ok(());
+    /// Estimates the size of each counted backlog from the mean size of its messages.
+    pub(super) async fn weigh(&self, live: &mut Live, names: &BTreeSet<String>) -> Result<()> {
+        // A queue's count and its size are refreshed apart, so after a burst they disagree.
+        sleep(STATISTICS_LAG).await;
+        for name in names {
+            let mean = self.mean_size(name).await?;
+            if let Some(queue) = live.queues.get_mut(name) {
+                queue.backlog_bytes = match queue.backlog {
+                    Some(0) => Some(0),
+                    count => count.zip(mean).map(|(count, mean)| count.saturating_mul(mean)),
+                };
             }
-            sleep(POLL_INTERVAL).await;
         }
-        queue.backlog_bytes = queue.backlog.filter(|&count| count == 0);
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! The ways in which a broker can differ from the file.
 
 use super::changes::Change;
+use super::limits::Capacity;
 use super::live::LiveQueue;
 use super::names;
 use crate::layout::{BindingSpec, ExchangeSpec, QueueSpec};
@@ -69,8 +70,8 @@ pub struct Rebuild {
     pub changes: Vec<Change>,
     /// Whether it is a work queue, or one of a work queue's delay and dead queues.
     pub is_work: bool,
-    /// The most ready messages that the new queue keeps.
-    pub capacity: Option<u64>,
+    /// How much the new queue keeps.
+    pub capacity: Capacity,
     /// Why it cannot be done safely, and what to do instead.
     pub refusal: Option<String>,
 }
@@ -86,8 +87,8 @@ pub struct Rename {
     pub moves: Vec<(LiveQueue, String)>,
     /// Whether the new queue is a work queue.
     pub is_work: bool,
-    /// The most ready messages that the new queue keeps.
-    pub capacity: Option<u64>,
+    /// How much the new queue keeps.
+    pub capacity: Capacity,
     /// Why it cannot be done safely, and what to do instead.
     pub refusal: Option<String>,
 }

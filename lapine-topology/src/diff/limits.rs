@@ -8,10 +8,7 @@ use super::changes::Change;
 use super::live::LiveQueue;
 use crate::layout::QueueSpec;
 use crate::model::{Policy, QueueKind};
-
-/// The policy keys that discard a backlog. Of an argument and a policy, the lower value wins.
-pub(super) const DISCARDING: [&str; 5] =
-    ["message-ttl", "expires", "max-length", "max-length-bytes", "max-age"];
+use crate::policy::DISCARDING_KEYS;
 
 /// The policy and the operator policy that apply to one queue.
 #[derive(Clone, Copy)]
@@ -20,8 +17,24 @@ pub(super) struct Applied<'p> {
     pub(super) operator: Option<&'p Policy>,
 }
 
+/// How much a queue keeps ready before it drops or refuses messages. The default has no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Capacity {
+    messages: Option<u64>,
+    bytes: Option<u64>,
+}
+
+impl Capacity {
+    /// Whether it keeps this many messages, whose bodies have this size in all.
+    pub fn holds(self, messages: u64, bytes: u64) -> bool {
+        self.messages.is_none_or(|most| messages <= most)
+            && self.bytes.is_none_or(|most| bytes <= most)
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub(super) struct Limits {
+    /// Of an argument and a policy, the lower value wins.
     values: BTreeMap<&'static str, Value>,
     /// Whether a full queue refuses new messages and keeps the old.
     rejects: bool,
@@ -46,15 +59,16 @@ impl Limits {
             }
             _ => overflow(argument.or(policy)).is_some_and(|o| o.starts_with("reject-publish")),
         };
-        Self { values: DISCARDING.into_iter().filter_map(lowest).collect(), rejects }
+        Self { values: DISCARDING_KEYS.into_iter().filter_map(lowest).collect(), rejects }
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &'static str> {
         self.values.keys().copied()
     }
 
-    pub(super) fn max_length(&self) -> Option<u64> {
-        self.values.get("max-length").map(magnitude)
+    pub(super) fn capacity(&self) -> Capacity {
+        let limit = |key| self.values.get(key).map(magnitude);
+        Capacity { messages: limit("max-length"), bytes: limit("max-length-bytes") }
     }
 
     /// What could discard the backlog of `queue` if a policy put these limits in place of `before`.

@@ -16,5 +16,6 @@ pub use changes::Change;
 pub use compare::{diff, scoped_resources};
 pub use describe::{Description, plural};
 pub use difference::{Difference, Rebuild, Remedy, Rename, Retirement, RetirementCause};
+pub use limits::Capacity;
 pub use live::{Live, LiveQueue};
 pub use policies::{capacity, is_mirroring};

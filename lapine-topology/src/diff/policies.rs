@@ -1,6 +1,5 @@
 //! What the broker's policies do to the file's queues and exchanges, and the file's to the broker's.
 
-use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use serde_json::Value;
@@ -8,40 +7,16 @@ use serde_json::Value;
 use super::changes::Change;
 use super::compare::Comparison;
 use super::difference::Difference;
-use super::limits::{Applied, DISCARDING, Limits, magnitude};
+use super::limits::{Applied, Capacity, Limits, magnitude};
 use super::live::Live;
 use crate::layout::{MARKER_QUEUE, QueueSpec};
 use crate::model::{Policy, QueueKind, Role, Vhost};
-use crate::policy::{Scope, harmful_keys};
+use crate::policy::{DISCARDING_KEYS, Policies, harmful_keys};
 
-/// Policies, highest priority first. Only one applies to each resource.
-struct Ranked<'p>(Vec<(&'p Policy, Scope)>);
-
-impl<'p> Ranked<'p> {
-    fn new(policies: impl IntoIterator<Item = &'p Policy>) -> Self {
-        let scoped = policies.into_iter().filter_map(|policy| Some((policy, policy.scope().ok()?)));
-        let mut ranked: Vec<_> = scoped.collect();
-        ranked.sort_by_key(|(policy, _)| Reverse(policy.priority));
-        Self(ranked)
-    }
-
-    fn on_queue(&self, queue: &QueueSpec) -> Option<&'p Policy> {
-        let applies = |(policy, scope): &&(&Policy, Scope)| {
-            policy.definition.keys().all(|key| queue.kind.supports(key))
-                && scope.has_queue(&queue.name, queue.kind)
-        };
-        self.0.iter().find(applies).map(|(policy, _)| *policy)
-    }
-
-    fn on_exchange(&self, name: &str) -> Option<&'p Policy> {
-        self.0.iter().find(|(_, scope)| scope.has_exchange(name)).map(|(policy, _)| *policy)
-    }
-}
-
-/// The most ready messages that the file lets `queue` keep, by argument or by policy.
-pub fn capacity(vhost: &Vhost, queue: &QueueSpec) -> Option<u64> {
-    let policy = Ranked::new(&vhost.policies).on_queue(queue);
-    Limits::of(queue, Applied { policy, operator: None }).max_length()
+/// How much the file lets `queue` keep, by argument or by policy.
+pub fn capacity(vhost: &Vhost, queue: &QueueSpec) -> Capacity {
+    let policy = Policies::of(vhost).first_on_queue(queue);
+    Limits::of(queue, Applied { policy, operator: None }).capacity()
 }
 
 /// Whether a policy key is one of classic mirroring, which RabbitMQ 4 refuses.
@@ -67,10 +42,10 @@ pub(super) fn keep_mirroring(file: &[Policy], live: &Live) -> Vec<Policy> {
 
 /// The policies in force before `provision` sets the file's, and after.
 pub(super) struct PolicySets<'p> {
-    file: Ranked<'p>,
-    before: Ranked<'p>,
-    after: Ranked<'p>,
-    operator: Ranked<'p>,
+    file: Policies<'p>,
+    before: Policies<'p>,
+    after: Policies<'p>,
+    operator: Policies<'p>,
 }
 
 impl<'p> PolicySets<'p> {
@@ -78,20 +53,26 @@ impl<'p> PolicySets<'p> {
         let found = live.policies.as_deref().unwrap_or_default();
         let kept = found.iter().filter(|found| !to_set.iter().any(|new| new.name == found.name));
         Self {
-            file: Ranked::new(file),
-            before: Ranked::new(found),
+            file: Policies::new(file),
+            before: Policies::new(found),
             // The broker breaks a tie as it likes, so assume that the file's policy loses it.
-            after: Ranked::new(kept.chain(to_set)),
-            operator: Ranked::new(&live.operator_policies),
+            after: Policies::new(kept.chain(to_set)),
+            operator: Policies::new(&live.operator_policies),
         }
     }
 
     pub(super) fn before(&self, queue: &QueueSpec) -> Applied<'p> {
-        Applied { policy: self.before.on_queue(queue), operator: self.operator.on_queue(queue) }
+        Applied {
+            policy: self.before.first_on_queue(queue),
+            operator: self.operator.first_on_queue(queue),
+        }
     }
 
     pub(super) fn after(&self, queue: &QueueSpec) -> Applied<'p> {
-        Applied { policy: self.after.on_queue(queue), operator: self.operator.on_queue(queue) }
+        Applied {
+            policy: self.after.first_on_queue(queue),
+            operator: self.operator.first_on_queue(queue),
+        }
     }
 }
 
@@ -133,7 +114,7 @@ impl Comparison<'_> {
 
     fn effects_on(&self, queue: &QueueSpec, work_queue: Option<&str>) -> Vec<Difference> {
         let Applied { policy, operator } = self.policies.after(queue);
-        let intended = self.policies.file.on_queue(queue);
+        let intended = self.policies.file.first_on_queue(queue);
         let foreign = policy.filter(|policy| !self.is_in_file(policy));
         let mut differences = Vec::new();
         for (applied, by_operator) in [(foreign, false), (operator, true)] {
@@ -209,7 +190,7 @@ fn overridden(queue: &QueueSpec, intended: Option<&Policy>, applied: &Policy) ->
             "overflow" => {
                 (queue.kind == QueueKind::Quorum || argument.is_none()) && found != wanted
             }
-            key if key == "delivery-limit" || DISCARDING.contains(&key) => {
+            key if key == "delivery-limit" || DISCARDING_KEYS.contains(&key) => {
                 magnitude(found) < magnitude(wanted)
             }
             _ => false,

@@ -37,7 +37,7 @@ impl Comparison<'_> {
         let old = found.filter(|_| !changes.is_empty());
         Some(Difference::Rebuild(Box::new(Rebuild {
             refusal: old.and_then(|old| self.rebuild_refusal(wanted, old, holding)),
-            capacity: self.limits_after(wanted).max_length(),
+            capacity: self.limits_after(wanted).capacity(),
             wanted: wanted.clone(),
             found: found.cloned(),
             holding: holding.cloned(),
@@ -186,7 +186,7 @@ impl Comparison<'_> {
             to: queue.name.to_string(),
             moves: rest.queues.iter().map(|member| (member.clone(), successor(member))).collect(),
             is_work,
-            capacity: self.limits_after(&wanted).max_length(),
+            capacity: self.limits_after(&wanted).capacity(),
             refusal,
         })))
     }

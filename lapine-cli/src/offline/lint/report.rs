@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lapine_topology::diff::plural;
 use lapine_topology::{Diagnostic, InvalidTopology, Level, Rule, Source};
 use serde::Serialize;
 use serde_json::json;
@@ -72,10 +73,10 @@ impl Report {
         let warnings = self.findings.len() - errors;
         let summary = format!(
             "Checked {} and {}: {}, {}.",
-            count(self.topologies, "topology file"),
-            count(self.sources, "Rust file"),
-            count(errors, "error"),
-            count(warnings, "warning"),
+            plural(self.topologies as u64, "topology file"),
+            plural(self.sources as u64, "Rust file"),
+            plural(errors as u64, "error"),
+            plural(warnings as u64, "warning"),
         );
         let findings = || self.findings.iter().map(|(source, found)| Finding::new(source, found));
         match format {
@@ -106,10 +107,6 @@ impl Report {
         }
         Ok(Summary { errors, warnings })
     }
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 impl<'r> Finding<'r> {

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use lapine_topology::diff::Capacity;
 use lapine_topology::diff::names::{self, INLET_PREFIX};
 use lapine_topology::layout::{BindingSpec, DIRECT_EXCHANGE, ExchangeSpec};
 use lapine_topology::{Exchange, ExchangeKind};
@@ -45,7 +46,7 @@ pub(super) enum Way {
 pub(super) struct Outlet<'a> {
     pub(super) queue: &'a str,
     pub(super) way: Way,
-    pub(super) capacity: Option<u64>,
+    pub(super) capacity: Capacity,
 }
 
 /// Why a drain did not get to the end.

@@ -114,12 +114,9 @@ impl<'a> Plan<'a> {
             &differences,
             |difference| matches!(difference, Difference::UndeclaredQueue(queue) if queue.backlog.is_none()),
         );
-        for name in &to_weigh {
-            if let Some(queue) = live.queues.get_mut(name) {
-                site.weigh(queue).await?;
-            }
-        }
         if !to_weigh.is_empty() {
+            self.options.observer.step(&site.vhost, "waiting for the size of a backlog");
+            site.weigh(&mut live, &to_weigh).await?;
             differences = diff(&live);
         }
         // Stale statistics are good enough for a note, and for nothing else.

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use lapine_topology::Arguments;
-use lapine_topology::diff::{Rebuild, names, plural};
+use lapine_topology::diff::{Capacity, Rebuild, names, plural};
 use lapine_topology::layout::{BindingSpec, DIRECT_EXCHANGE, Destination, QueueSpec};
 use tokio::time::{Instant, sleep_until};
 
@@ -53,8 +53,8 @@ impl Plan<'_> {
                 let was_work = [queue, &holding].iter().any(|to| {
                     self.bound.contains(&BindingSpec::to_queue(DIRECT_EXCHANGE, queue, to))
                 });
-                self.restore(queue, &holding, if was_work { way } else { Way::Inlet }, None)
-                    .await?;
+                let way = if was_work { way } else { Way::Inlet };
+                self.restore(queue, &holding, way, Capacity::default()).await?;
                 return Err(AdminError::Failed(format!(
                     "the queue is back in service unchanged: {cause}"
                 )));
@@ -69,7 +69,7 @@ impl Plan<'_> {
     async fn empty_and_delete(&self, queue: &str, holding: &str, way: Way) -> Result<(), Halt> {
         let observer = &self.options.observer;
         observer.step(queue, "moving its messages out");
-        let outlet = Outlet { queue: holding, way, capacity: None };
+        let outlet = Outlet { queue: holding, way, capacity: Capacity::default() };
         let mut drain = Drain::open(&self.site, observer, queue, Some(outlet)).await?;
         let outcome = async {
             drain.take_ready().await?;
@@ -96,7 +96,7 @@ impl Plan<'_> {
         queue: &str,
         holding: &str,
         way: Way,
-        capacity: Option<u64>,
+        capacity: Capacity,
     ) -> Result<u64> {
         let (amqp, observer) = (self.site.amqp().await?, &self.options.observer);
         observer.step(queue, "restoring its traffic");

@@ -1,6 +1,6 @@
 //! Carries out `renamed_from`: the traffic and the messages move, and the old queues then retire.
 
-use lapine_topology::diff::{LiveQueue, Rename, names, plural};
+use lapine_topology::diff::{Capacity, LiveQueue, Rename, names, plural};
 use lapine_topology::layout::{BindingSpec, Destination};
 
 use super::drain::{Drain, Halt, Outlet, Way, traffic_of};
@@ -37,7 +37,7 @@ impl Plan<'_> {
         let mut moved = 0;
         for (old, successor) in &rename.moves {
             let way = if rename.is_work { Way::Direct } else { Way::Inlet };
-            let capacity = rename.capacity.filter(|_| successor == to);
+            let capacity = if successor == to { rename.capacity } else { Capacity::default() };
             match self.move_ready(old, Outlet { queue: successor, way, capacity }).await {
                 Ok(count) => moved += count,
                 // What is left keeps the old queue from retiring, and is reported then.
