@@ -1,6 +1,6 @@
 //! What one expansion knows of the project around it, and the errors that it has found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -15,6 +15,9 @@ type Cached = (String, Option<Arc<Checker>>);
 
 /// The text is compared on each use, because an editor keeps this process alive across edits.
 static CACHE: Mutex<BTreeMap<PathBuf, Cached>> = Mutex::new(BTreeMap::new());
+
+/// One `include_bytes!` makes Cargo watch a file for the whole crate, and each costs a copy of it.
+static WATCHED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 /// As tokens, it is the items that report the errors and make Cargo watch what was read.
 #[derive(Default)]
@@ -139,7 +142,9 @@ fn source_directory() -> PathBuf {
 impl ToTokens for Context {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         let errors = self.errors();
-        let paths = self.watched.iter().map(|path| path.to_string_lossy());
+        let mut watched = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
+        let new = self.watched.iter().filter(|&path| watched.insert(path.clone()));
+        let paths = new.map(|path| path.to_string_lossy());
         let variable = project::VARIABLE;
         tokens.extend(quote! {
             #errors

@@ -130,7 +130,8 @@ fn owned_type(input: &FnArg) -> syn::Result<&Type> {
 fn call(kind: Kind, signature: &Signature, inputs: &Inputs<'_>) -> TokenStream {
     let Inputs { payload, extractors } = inputs;
     let name = &signature.ident;
-    let [meta, scope] = ["meta", "_scope"].map(|name| Ident::new(name, Span::mixed_site()));
+    let [meta, scope, value, error] =
+        ["meta", "_scope", "value", "error"].map(|name| Ident::new(name, Span::mixed_site()));
     // A wrong return type is reported where this span points.
     let output = match &signature.output {
         ReturnType::Type(_, output) => output.span(),
@@ -148,12 +149,17 @@ fn call(kind: Kind, signature: &Signature, inputs: &Inputs<'_>) -> TokenStream {
     };
     let running = Ident::new("__running", output);
     let erased = quote_spanned!(output=> ::lapine::__private::#erase(#running));
+    let extracted = extractors.iter().map(
+        |extractor| quote!(<#extractor as ::lapine::__private::Extractor>::extract(#meta, #scope)),
+    );
+    let arguments = std::iter::once(quote!(#decode(#meta))).chain(extracted);
+    // A `match` is much quicker to type-check than a `?`.
     quote! {
         |#meta, #scope| {
-            let #running = #name(
-                #decode(#meta)?,
-                #(<#extractors as ::lapine::__private::Extractor>::extract(#meta, #scope)?,)*
-            );
+            let #running = #name(#(match #arguments {
+                ::core::result::Result::Ok(#value) => #value,
+                ::core::result::Result::Err(#error) => return ::core::result::Result::Err(#error),
+            }),*);
             ::core::result::Result::Ok(#erased)
         }
     }
@@ -185,7 +191,7 @@ fn coverage(kind: Kind, payload: &Type, keys: &[Pattern]) -> TokenStream {
     quote! {
         const _: () = {
             let mut #rest: &[(&str, &str)] = &[#(#cases),*];
-            while let ::core::option::Option::Some((&(#key, #message), #tail)) = #rest.split_first() {
+            while let &[(#key, #message), ref #tail @ ..] = #rest {
                 if !#known.cover(#key) {
                     #fail
                 }
