@@ -74,7 +74,12 @@ async fn a_migration_killed_at_each_step_loses_nothing() {
     let migrating = async {
         project.edit("x-max-length: 1000000", "x-max-length: 2000000");
         for step in STEPS {
-            project.start_until("provision --migrate", step).await.kill().await.unwrap();
+            let mut migration = project.start_until("provision --migrate", step).await;
+            if step.starts_with("moving") {
+                // Partway through, with copies on their way.
+                tokio::time::sleep(Duration::from_micros(20 * backlog)).await;
+            }
+            migration.kill().await.unwrap();
         }
         project.run("provision --migrate", 0).await;
         ledger.is_calm.store(true, Ordering::Relaxed);
