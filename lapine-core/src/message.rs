@@ -32,14 +32,18 @@ impl Message {
 
     /// Reads the body as JSON.
     pub fn json<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        // Some clients' UTF-8 encoders write a byte-order mark.
-        serde_json::from_slice(self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body))
+        read_json(&self.body)
     }
 
     /// The header of this name.
     pub fn header(&self, name: &str) -> Option<&HeaderValue> {
         self.properties.headers.get(name)
     }
+}
+
+/// Reads JSON, past the byte-order mark that some clients' UTF-8 encoders write.
+pub(crate) fn read_json<T: DeserializeOwned>(body: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
 }
 
 /// The AMQP properties of a message.

@@ -2,7 +2,7 @@
 //!
 //! Messages in production queues carry these names, so a change here needs a migration.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use lapine_topology::MAX_NAME_BYTES;
 use lapine_topology::layout::DIRECT_EXCHANGE;
@@ -107,8 +107,11 @@ impl Message {
         }
     }
 
+    /// The type alone is not enough: any sender can set it, and only a blank body is safe to drop.
     pub(crate) fn is_sentinel(&self) -> bool {
         self.properties.kind.as_deref() == Some(SENTINEL_TYPE)
+            && !self.body.is_empty()
+            && self.body.iter().all(|&byte| byte == b' ')
     }
 
     /// A copy addressed to `queue` alone, which remembers its origin and the failures so far.
@@ -142,6 +145,11 @@ impl Message {
 }
 
 impl Properties {
+    /// How long its sender lets it wait in a queue.
+    pub(crate) fn lifetime(&self) -> Option<Duration> {
+        self.expiration.as_ref()?.parse().ok().map(Duration::from_millis)
+    }
+
     /// Drops what would route a received message again, cut its delay short, lose it as a
     /// dead-letter cycle or close the channel.
     pub(crate) fn make_republishable(&mut self) {

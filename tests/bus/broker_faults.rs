@@ -106,18 +106,18 @@ async fn a_copy_that_a_full_dead_queue_refuses_is_stored_once_there_is_room() {
     let _running = probe.start(&fixture.bus, "billing").await;
     client.delete_queue("billing.orders.dead").await;
     let full =
-        json!({"durable": true, "arguments": {"x-max-length": 0, "x-overflow": "reject-publish"}});
+        json!({"durable": true, "arguments": {"x-max-length": 1, "x-overflow": "reject-publish"}});
     fixture
         .vhost()
         .management()
         .put(&fixture.vhost().path("queues", "billing.orders.dead"), full)
         .await;
     client.bind("billing.orders.dead", "lapine.direct", "billing.orders.dead").await;
+    client.publish("lapine.direct", "billing.orders.dead", "filler").await;
     publish_orders(&fixture.bus, 1..=300).await;
     probe.calls(300).await;
 
-    client.delete_queue("billing.orders.dead").await;
-    fixture.provision().await;
+    assert_eq!(client.take("billing.orders.dead").await.data, b"filler");
     assert_eq!(fixture.parked("billing.orders", 1).await[0].body, br#"{"id":1}"#);
     assert_eq!(probe.so_far().len(), 300);
 }

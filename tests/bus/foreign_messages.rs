@@ -58,6 +58,16 @@ async fn bare_json_is_handled_and_any_other_body_is_parked_whole() {
 }
 
 #[tokio::test]
+async fn an_event_that_calls_itself_a_sentinel_is_handled() {
+    let fixture = Fixture::rabbitmq(shop(&["billing"])).await;
+    let probe = Probe::succeeding();
+    let _running = probe.start(&fixture.bus, "billing").await;
+    let forged = BasicProperties::default().with_type("lapine.sentinel".into());
+    fixture.client().publish_with("shop.events", "order.created", ORDER, forged).await;
+    assert_eq!(probe.ids(1).await, [7]);
+}
+
+#[tokio::test]
 async fn headers_keep_their_values_and_types_through_a_redelivery_and_retries() {
     let fixture = Fixture::rabbitmq(shop(&["billing"])).await;
     let sent = table([

@@ -43,6 +43,22 @@ async fn idle_waits_for_slow_handlers_and_ignores_queues_that_nobody_consumes() 
     assert_eq!(bus.parked("billing.orders").len(), 1000);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_retry_that_finds_its_queue_full_is_held_until_there_is_room() {
+    let bus = Bus::in_memory(billing_with(&["retry: [5s]", "arguments: {x-max-length: 1}"]));
+    let probe = Probe::failing_once();
+    let running = probe.start(&bus, "billing").await;
+    publish_orders(&bus, [1]).await;
+    bus.idle().await;
+    running.shutdown().await;
+    publish_orders(&bus, [2]).await;
+    sleep(Duration::from_secs(10)).await;
+
+    let _running = probe.start(&bus, "billing").await;
+    sleep(Duration::from_secs(180)).await;
+    assert_eq!(probe.ids(1).await, [1, 1, 2, 2]);
+}
+
 #[tokio::test]
 async fn idle_waits_for_a_running_request() {
     let bus = Bus::in_memory(shop(&["pricing"]));
@@ -67,6 +83,6 @@ fn asking_after_a_misspelt_queue_is_not_an_empty_list() {
 #[should_panic = "pick one"]
 fn several_vhosts_need_a_choice() {
     let topology = Topology::parse("t.yml", "vhosts: {a: {}, b: {}}").unwrap();
-    assert!(Bus::in_memory(topology.clone().vhost("b")).is_in_memory());
+    assert!(Bus::in_memory(topology.clone().vhost("b")).published().is_empty());
     Bus::in_memory(topology);
 }

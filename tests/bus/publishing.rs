@@ -57,6 +57,7 @@ on_both! {
             publisher.with_header("n\0", 1).publish_to("legacy", "k", &1).await,
             publisher.with_header("n", deep).publish_to("legacy", "k", &1).await,
             publisher.with_header("n", "x".repeat(140_000)).publish_to("legacy", "k", &1).await,
+            publisher.publish_to("leftovers", "k", &1).await,
             publisher.with_correlation_id("c".repeat(256)).publish_to("legacy", "k", &1).await,
         ];
         for result in unsendable {
@@ -127,6 +128,22 @@ on_both! {
         for call in probe.calls(3).await {
             assert_eq!(call.meta.queue(), if call.id == 1 { "sorter.urgent" } else { "sorter.rest" });
         }
+    }
+
+    async fn a_policy_can_name_the_alternate_exchange(backend: Backend) {
+        let policy = "    policies:\n      spill: {pattern: '^legacy$', apply_to: exchanges, definition: {alternate-exchange: leftovers}}\n    queues:\n";
+        let fixture = Fixture::new(backend, shop_edited(&["sorter"], &[("    queues:\n", policy)])).await;
+        assert!(fixture.bus.publisher().publish_to("legacy", "k", &1).await.unwrap().is_routed());
+    }
+
+    async fn a_ttl_of_zero_still_reaches_a_waiting_consumer(backend: Backend) {
+        let fleeting = ["type: classic", "retry: []", "arguments: {x-message-ttl: 0}"];
+        let fixture = Fixture::new(backend, billing_with(&fleeting)).await;
+        publish_orders(&fixture.bus, [1]).await;
+        let probe = Probe::succeeding();
+        let _running = probe.start(&fixture.bus, "billing").await;
+        publish_orders(&fixture.bus, [2]).await;
+        assert_eq!(probe.ids(1).await, [2]);
     }
 
     async fn a_closed_bus_sends_nothing(backend: Backend) {

@@ -1,8 +1,11 @@
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use lapin::BasicProperties;
 use lapin::types::FieldTable;
 use lapine::{Bus, CallError};
 use support::eventually;
+use tokio::time::sleep;
 
 use crate::fixture::{Backend, Fixture, assert_mentions, millis, on_both, shop, shop_edited};
 use crate::shop::{Call, GetQuote, Probe};
@@ -56,11 +59,13 @@ on_both! {
         assert_eq!(failure(bus.call(&GetQuote { id: 1 }).await), "no such product");
         assert_mentions(failure(bus.call(&GetQuote { id: 2 }).await), &["panicked: boom"]);
         assert_mentions(failure(bus.call(&GetQuote { id: 3 }).await), &["timed out"]);
-        assert_mentions(failure(bus.call_with_key("price.quote", "text").await), &["not a valid"]);
+        let undecodable = failure(bus.call_with_key("price.quote", "secret").await);
+        assert!(undecodable.contains("not a valid") && !undecodable.contains("secret"), "{undecodable}");
         let hurried = bus.call_with_timeout(&GetQuote { id: 4 }, millis(250)).await;
         assert!(matches!(hurried, Err(CallError::TimedOut { .. })), "{hurried:?}");
         let mistyped = bus.call_with_key::<String, _>("price.quote", &GetQuote { id: 5 }).await;
         assert!(matches!(mistyped, Err(CallError::BadReply { .. })), "{mistyped:?}");
+        assert!(!format!("{mistyped:?}").contains("10"), "it quotes the reply: {mistyped:?}");
         let large = bus.call_with_key::<u64, _>("price.quote", &"x".repeat(1000)).await;
         assert!(matches!(large, Err(CallError::InvalidRequest(_))), "{large:?}");
         assert_mentions(bus.call_with_key::<u64, _>("price.qoute", &1).await.unwrap_err(), &["`price.quote`"]);
@@ -83,21 +88,51 @@ on_both! {
     }
 
     async fn requests_queue_up_through_a_restart(backend: Backend) {
-        let fixture = Fixture::new(backend, pricing_with("concurrency: 1")).await;
-        let (probe, gate) = Probe::gated(|_| true);
-        let running = probe.start(&fixture.bus, "pricing").await;
-        let calls: Vec<_> = (0..20).map(|id| spawn_call(&fixture.bus, id)).collect();
-        probe.calls(1).await;
-        let check = running.health_check();
-        let finish_late = async {
-            eventually("the stop to begin", async || !check.health().is_healthy()).await;
-            gate.open();
-        };
-        tokio::join!(running.shutdown(), finish_late);
-        let _running = probe.start(&fixture.bus, "pricing").await;
-        assert!(join_all(calls).await.into_iter().map(|r| r.unwrap().unwrap()).eq((0..20).map(|id| id * 2)));
-        assert!(probe.ids(20).await.into_iter().eq(0..20));
+        for fields in ["concurrency: 1", "concurrency: 1, arguments: {x-single-active-consumer: true}"] {
+            let fixture = Fixture::new(backend, pricing_with(fields)).await;
+            let (probe, gate) = Probe::gated(|_| true);
+            let running = probe.start(&fixture.bus, "pricing").await;
+            let calls: Vec<_> = (0..20).map(|id| spawn_call(&fixture.bus, id)).collect();
+            probe.calls(1).await;
+            gate.open_once_stopping(running).await;
+            let _running = probe.start(&fixture.bus, "pricing").await;
+            assert!(join_all(calls).await.into_iter().map(|r| r.unwrap().unwrap()).eq((0..20).map(|id| id * 2)));
+            assert!(probe.ids(20).await.into_iter().eq(0..20));
+        }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_does_not_lengthen_the_life_of_a_request() {
+    let bus = Bus::in_memory(pricing_with("concurrency: 1"));
+    let (probe, gate) = Probe::gated(|_| true);
+    let running = probe.start(&bus, "pricing").await;
+    let call = async |id, seconds| {
+        bus.call_with_timeout(&GetQuote { id }, Duration::from_secs(seconds)).await.unwrap_err();
+    };
+    let restart = async {
+        sleep(Duration::from_secs(6)).await;
+        gate.open_once_stopping(running).await;
+        sleep(Duration::from_secs(4)).await;
+        probe.start(&bus, "pricing").await
+    };
+    // The first holds the worker. The second expires before the stop, and the third after it.
+    let (.., _running) = tokio::join!(call(1, 1), call(2, 5), call(3, 9), restart);
+    bus.idle().await;
+    assert_eq!(probe.ids(1).await, [1]);
+}
+
+#[tokio::test]
+async fn a_missing_exchange_says_nothing_of_an_http_request_beside_it() {
+    let fixture = Fixture::rabbitmq(shop(&["pricing", "users"])).await;
+    fixture.client().delete_exchange("lapine.rpc").await;
+    let http = tokio::spawn(fixture.bus.http().post("amqp://users.service/").into_future());
+    fixture.client().take("users.service").await;
+
+    let typed = fixture.bus.call(&GetQuote { id: 1 }).await;
+    assert!(matches!(typed, Err(CallError::NoQueue { .. })), "{typed:?}");
+    let http = http.await.unwrap();
+    assert!(matches!(http, Err(CallError::ConnectionLost(_))), "{http:?}");
 }
 
 #[tokio::test]

@@ -134,6 +134,16 @@ impl Gate {
     pub(crate) fn open(&self) {
         self.0.send_replace(true);
     }
+
+    /// Stops a service, and opens only once the stop has begun.
+    pub(crate) async fn open_once_stopping(&self, running: Running) {
+        let check = running.health_check();
+        let open_late = async {
+            eventually("the stop to begin", async || !check.health().is_healthy()).await;
+            self.open();
+        };
+        tokio::join!(running.shutdown(), open_late);
+    }
 }
 
 pub(crate) async fn publish_orders(bus: &Bus, ids: impl IntoIterator<Item = u64>) {

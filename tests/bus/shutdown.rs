@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use futures_util::FutureExt;
-use support::eventually;
 
 use crate::fixture::{Backend, Fixture, billing_with, millis, on_both, shop};
 use crate::shop::{Call, GetQuote, Probe, publish_orders};
@@ -67,12 +67,20 @@ on_both! {
         let _second = probe.start(&fixture.bus, "billing").await;
         publish_orders(&fixture.bus, 0..50).await;
         probe.calls(4).await;
-        let check = first.health_check();
-        let shutdown = tokio::spawn(first.shutdown());
-        eventually("the stop to begin", async || !check.health().is_healthy()).await;
-        gate.open();
-        shutdown.await.unwrap();
+        gate.open_once_stopping(first).await;
         assert_eq!(probe.calls(50).await.iter().map(|call| call.id).collect::<Vec<_>>(), Vec::from_iter(0..50));
+    }
+
+    async fn a_wait_without_limit_overflows_no_clock(backend: Backend) {
+        let endless = |s: &mut lapine::Settings| {
+            [s.connect_timeout, s.publish_timeout, s.call_timeout, s.shutdown_grace] = [Duration::MAX; 4];
+        };
+        let fixture = Fixture::tuned(backend, shop(&["pricing"]), endless).await;
+        let running = Probe::succeeding().start(&fixture.bus, "pricing").await;
+        publish_orders(&fixture.bus, [1]).await;
+        assert_eq!(fixture.bus.call(&GetQuote { id: 1 }).await.unwrap(), 2);
+        running.shutdown().await;
+        fixture.bus.close().await;
     }
 
     async fn a_handler_can_still_call_while_its_service_stops(backend: Backend) {
@@ -88,12 +96,7 @@ on_both! {
         publish_orders(&fixture.bus, [21]).await;
         pricing.calls(1).await;
 
-        let check = running.health_check();
-        let answer_late = async {
-            eventually("the stop to begin", async || !check.health().is_healthy()).await;
-            gate.open();
-        };
-        tokio::join!(running.shutdown(), answer_late);
+        gate.open_once_stopping(running).await;
 
         assert_eq!(quotes.try_recv(), Ok(42));
         let next = Probe::succeeding();

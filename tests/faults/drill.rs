@@ -21,7 +21,7 @@ const LONGEST_HOLD: Duration = Duration::from_secs(240);
 pub(crate) struct Drill {
     pub(crate) ledger: Arc<Ledger>,
     settings: Settings,
-    bus: Bus,
+    pub(crate) bus: Bus,
     publishers: JoinSet<()>,
     is_publishing: watch::Sender<bool>,
     recovery: Duration,

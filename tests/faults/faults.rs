@@ -200,12 +200,16 @@ pub(crate) async fn leader_killed() {
 
 pub(crate) async fn majority_killed() {
     let mut cluster = Cluster::start().await;
+    let bystander = cluster.drill.bus.service("porter").start().await.unwrap();
     let majority = &mut cluster.nodes[..2];
     majority.iter_mut().for_each(Node::kill);
     // Past the publish timeout, and past the 30 s after which the broker gives up on a declare.
     sleep(Duration::from_secs(35)).await;
+    let is_reported = async || bystander.health().to_string().contains("did not answer a publish");
+    eventually("the health to show the stall", is_reported).await;
     join_all(majority.iter_mut().map(Node::restart)).await;
     cluster.recover().await;
+    eventually("the health to return", async || bystander.health().is_healthy()).await;
     cluster.judge("Cluster: `kill -9` of two nodes of three").await;
 }
 

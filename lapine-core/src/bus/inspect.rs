@@ -8,13 +8,8 @@ use super::Bus;
 use crate::message::Message;
 use crate::transport::memory::MemoryTransport;
 
-/// For tests on [`Bus::in_memory`]. All but the first panic on a bus with a real broker.
+/// For tests on [`Bus::in_memory`]. They panic on a bus with a real broker.
 impl Bus {
-    /// Whether this bus has no broker behind it.
-    pub fn is_in_memory(&self) -> bool {
-        self.0.memory.is_some()
-    }
-
     /// Resolves once no started service has a message ready or running. It does not wait for
     /// retries that are not yet due, or for queues that nobody consumes.
     pub async fn idle(&self) {

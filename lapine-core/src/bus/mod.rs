@@ -85,6 +85,7 @@ impl Bus {
     /// Connects to the broker. It waits up to [`Settings::connect_timeout`] for one that is not
     /// there yet, and fails at once if one refuses.
     pub async fn connect(topology: Topology, settings: Settings) -> Result<Self, ConnectError> {
+        let settings = settings.with_finite_waits();
         if settings.is_memory() {
             return Ok(Self::memory(&topology, settings)?);
         }

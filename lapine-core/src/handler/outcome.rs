@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 use crate::message::Message;
-use crate::report::{chain, describe};
+use crate::report::{chain, describe, without_values};
 use crate::request::Request;
 use crate::wire;
 
@@ -92,7 +92,7 @@ impl<T, E: Into<BoxError>> ResultExt<T> for Result<T, E> {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
     #[error("the body is not a valid {expected}: {cause}")]
-    Undecodable { expected: &'static str, cause: String },
+    Undecodable { expected: &'static str, cause: serde_json::Error },
     #[error("no handler takes the key {0:?}")]
     Unhandled(String),
     #[error("the handler timed out after {0:?}")]
@@ -108,7 +108,11 @@ pub(crate) struct Failure(pub(crate) BoxError);
 
 impl Failure {
     pub(crate) fn fault(&self) -> Option<&Fault> {
-        chain(&*self.0).find_map(|error| error.downcast_ref())
+        chain(&*self.0).find_map(|error| match error.downcast_ref() {
+            // A marker stands in the chain in place of what it marks.
+            Some(Marker(marked)) => marked.downcast_ref(),
+            None => error.downcast_ref(),
+        })
     }
 
     pub(crate) fn is_permanent(&self) -> bool {
@@ -123,12 +127,13 @@ impl Failure {
 
     /// The reason for a log. A decoding error quotes the payload, which no log may hold.
     pub(crate) fn loggable(&self) -> String {
-        match self.fault() {
-            Some(Fault::Undecodable { expected, .. }) => {
-                format!("the body is not a valid {expected}")
+        let reason = match self.fault() {
+            Some(Fault::Undecodable { expected, cause }) => {
+                format!("the body is not a valid {expected}: {}", without_values(cause))
             }
-            _ => wire::bounded_error(&self.reason()).to_owned(),
-        }
+            _ => self.reason(),
+        };
+        wire::bounded_error(&reason).to_owned()
     }
 }
 
@@ -213,5 +218,12 @@ mod tests {
         assert_eq!(bare.reason(), "card declined");
         assert_eq!(wrapped.reason(), "charging: card declined");
         assert!(!Failure(anyhow::anyhow!("try later").into()).is_permanent());
+    }
+
+    #[test]
+    fn a_marked_decoding_error_is_still_kept_out_of_the_log() {
+        let cause = serde_json::from_str::<u8>(r#""secret""#).unwrap_err();
+        let failure = Failure(Permanent::new(Fault::Undecodable { expected: "u8", cause }).into());
+        assert!(failure.reason().contains("secret") && !failure.loggable().contains("secret"));
     }
 }

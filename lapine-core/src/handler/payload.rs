@@ -83,9 +83,9 @@ impl Deref for Raw {
 
 /// Reads the body as JSON, whatever its content type says.
 pub fn decode_json<T: DeserializeOwned>(meta: &Meta) -> Result<T, BoxError> {
-    meta.message().json().map_err(|cause| {
-        Fault::Undecodable { expected: std::any::type_name::<T>(), cause: cause.to_string() }.into()
-    })
+    meta.message()
+        .json()
+        .map_err(|cause| Fault::Undecodable { expected: std::any::type_name::<T>(), cause }.into())
 }
 
 /// The error of an enum of events that has no variant for this key.

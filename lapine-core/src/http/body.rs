@@ -12,6 +12,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 
 use crate::handler::outcome::BoxError;
+use crate::message::read_json;
 
 /// The body of a request or a response. One message carries it whole, so it derefs to bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,7 +21,7 @@ pub struct Body(pub Bytes);
 impl Body {
     /// Reads it as JSON.
     pub fn json<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        serde_json::from_slice(&self.0)
+        read_json(&self.0)
     }
 
     /// Reads it as UTF-8, with U+FFFD for what is not.

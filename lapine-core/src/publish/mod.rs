@@ -181,6 +181,11 @@ impl Publisher {
     ) -> Result<Draft<'_>, PublishError> {
         let bus = &self.bus.0;
         let target = bus.targets.find(bus.wiring.registry(), &key, exchange)?;
+        if target.is_internal {
+            let reason =
+                format!("`{}` is an internal exchange, which takes no publishes", target.exchange);
+            return Err(PublishError::InvalidMessage { key, reason });
+        }
         let mut message = match body {
             Ok(body) => Message::new(&target.exchange, key, body),
             Err(cause) => {
@@ -222,10 +227,7 @@ impl Publisher {
         started: Result<InFlight<'_>, PublishError>,
     ) -> Result<Receipt, PublishError> {
         let InFlight { draft, confirm, deadline, stopwatch } = started?;
-        let verdict = match confirm {
-            Some(confirm) => confirm.verdict(deadline).await,
-            None => Verdict::NotSent,
-        };
+        let verdict = Confirm::verdict_of(confirm, deadline).await;
         let (name, outcome) = self.judge(verdict, &draft.message);
         draft.target.meters().stop(stopwatch);
         draft.target.meters().count(name);
@@ -242,28 +244,36 @@ impl Publisher {
         message: &Message,
     ) -> (&'static str, Result<Receipt, PublishError>) {
         let message_id = message.properties.message_id.clone().unwrap_or_default();
-        if verdict == Verdict::Stored {
-            return ("confirmed", Ok(Receipt { message_id, is_routed: true }));
-        }
-        let (exchange, key) = (message.exchange.clone(), message.key.clone());
+        let (exchange, key) = (|| message.exchange.clone(), || message.key.clone());
         let cause = || match self.bus.0.outbound.transport().obstacle() {
             Some(obstacle) => obstacle.to_string(),
             None => format!("no confirm came in {:?}", self.bus.0.settings.publish_timeout),
         };
         match verdict {
-            Verdict::Stored | Verdict::Returned => match self.expected_queue(message) {
-                Some(queue) => {
-                    ("unroutable", Err(PublishError::Unroutable { exchange, key, queue }))
-                }
+            Verdict::Stored => ("confirmed", Ok(Receipt { message_id, is_routed: true })),
+            Verdict::Returned => match self.expected_queue(message) {
+                Some(queue) => (
+                    "unroutable",
+                    Err(PublishError::Unroutable { exchange: exchange(), key: key(), queue }),
+                ),
                 None => ("unsubscribed", Ok(Receipt { message_id, is_routed: false })),
             },
-            Verdict::Rejected(reason) => {
-                ("rejected", Err(PublishError::Rejected { exchange, key, message_id, reason }))
+            Verdict::Rejected(reason) => (
+                "rejected",
+                Err(PublishError::Rejected {
+                    exchange: exchange(),
+                    key: key(),
+                    message_id,
+                    reason,
+                }),
+            ),
+            Verdict::NotSent => {
+                ("not_sent", Err(PublishError::NotSent { key: key(), cause: cause() }))
             }
-            Verdict::NotSent => ("not_sent", Err(PublishError::NotSent { key, cause: cause() })),
-            Verdict::Unknown => {
-                ("unknown", Err(PublishError::OutcomeUnknown { key, message_id, cause: cause() }))
-            }
+            Verdict::Unknown => (
+                "unknown",
+                Err(PublishError::OutcomeUnknown { key: key(), message_id, cause: cause() }),
+            ),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Which exchange each key goes to, worked out once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 
 use lapine_topology::{KeyError, Pattern, Registry, Vhost};
@@ -15,6 +15,8 @@ pub(crate) struct Target {
     pub(super) exchange: String,
     /// The key as the registry spells it.
     pub(super) label: String,
+    /// Whether only other exchanges may send to it.
+    pub(super) is_internal: bool,
     /// Whether the label is itself a valid key that leads here and nowhere else.
     is_shortcut: bool,
     meters: OnceLock<Meters>,
@@ -38,10 +40,14 @@ impl Targets {
         });
         let open = vhost.exchanges.iter().filter(|exchange| exchange.keys.is_none());
         let open = open.map(|exchange| (exchange.name.as_str(), ANY_KEY, false));
+        let internal = vhost.exchanges.iter().filter(|exchange| exchange.internal);
+        let internal: HashSet<&str> = internal.map(|exchange| exchange.name.as_str()).collect();
         let mut targets = HashMap::<String, Vec<Target>>::new();
         for (exchange, label, is_shortcut) in registered.chain(open) {
+            let is_internal = internal.contains(exchange);
             let (exchange, label) = (exchange.to_owned(), label.to_owned());
-            let target = Target { exchange, label, is_shortcut, meters: OnceLock::new() };
+            let target =
+                Target { exchange, label, is_internal, is_shortcut, meters: OnceLock::new() };
             targets.entry(target.label.clone()).or_default().push(target);
         }
         Self(targets)

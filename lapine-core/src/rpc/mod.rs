@@ -13,13 +13,12 @@ use tokio::time::{Instant, timeout_at};
 pub(crate) use self::switchboard::Switchboard;
 use crate::bus::Bus;
 use crate::message::Message;
+use crate::report::without_values;
 use crate::request::Request;
+use crate::settings::LONGEST_WAIT;
 use crate::trace::{self, Flow};
 use crate::transport::{BrokerError, Echo, patiently};
 use crate::wire;
-
-/// The longest `expiration` that RabbitMQ takes: ten years.
-const LONGEST_CALL: Duration = Duration::from_secs(315_360_000);
 
 /// Why a call has no reply. lapine never sends a request twice.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -127,7 +126,9 @@ impl Bus {
         let reply = self.round_trip(request, Instant::now(), timeout).await?;
         match reply.error() {
             Some(reason) => Err(CallError::Failed { key, reason: reason.to_owned() }),
-            None => reply.json().map_err(|e| CallError::BadReply { key, reason: e.to_string() }),
+            None => {
+                reply.json().map_err(|e| CallError::BadReply { key, reason: without_values(&e) })
+            }
         }
     }
 
@@ -138,12 +139,12 @@ impl Bus {
         started: Instant,
         timeout: Duration,
     ) -> Result<Message, CallError> {
-        let timeout = timeout.min(LONGEST_CALL);
+        let timeout = timeout.min(LONGEST_WAIT);
         let deadline = started + timeout;
         self.0.stamp.apply(&mut request);
         // Jackalope answers under the message id, and everyone else under the correlation id.
         request.properties.correlation_id = request.properties.message_id.clone();
-        let key = request.key.clone();
+        let (key, is_typed) = (request.key.clone(), request.exchange == RPC_EXCHANGE);
         let span = trace::sending(&mut request, &key, Flow::RoundTrip);
         self.check_request_or_reply(&request).map_err(CallError::InvalidRequest)?;
 
@@ -155,7 +156,9 @@ impl Bus {
         };
         let error = match exchanging.await {
             Ok(Some(Echo::Reply(reply))) => return Ok(reply),
-            Ok(Some(Echo::Returned(_))) | Ok(Some(Echo::Broken(BrokerError::NotFound(_)))) => {
+            Ok(Some(Echo::Returned(_))) => CallError::NoQueue { key },
+            // A missing exchange breaks the line for HTTP requests too, which did reach their queue.
+            Ok(Some(Echo::Broken(BrokerError::NotFound(_)))) if is_typed => {
                 CallError::NoQueue { key }
             }
             Ok(Some(Echo::Broken(cause))) | Err(cause) => CallError::ConnectionLost(cause),

@@ -13,7 +13,7 @@ use crate::transport::Obstacle;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Health {
-    /// Why it has no connection to publish on.
+    /// Why it has no connection that confirms publishes.
     pub disconnected: Option<String>,
     /// The alarm for which the broker blocks its publishes.
     pub blocked: Option<String>,

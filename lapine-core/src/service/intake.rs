@@ -102,9 +102,8 @@ impl Intake {
     }
 
     fn job(&self, delivery: Delivery) -> Job {
-        let lifetime =
-            delivery.message.properties.expiration.as_ref().and_then(|ms| ms.parse().ok());
-        let expires = lifetime.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms)));
+        let lifetime = delivery.message.properties.lifetime();
+        let expires = lifetime.and_then(|lifetime| Instant::now().checked_add(lifetime));
         Job { delivery, node: self.node.clone(), expires }
     }
 

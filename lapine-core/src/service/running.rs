@@ -18,7 +18,7 @@ use super::worker::{Crew, Job};
 use crate::bus::Bus;
 use crate::transport::{Subscribe, Subscription};
 
-/// How long the broker gets, after the grace period, to take the last acks.
+/// How long the broker gets, after the grace period, to take the last acks, and to confirm.
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A service that is consuming. Dropping it begins a shutdown that nobody waits for.
@@ -95,7 +95,8 @@ impl Running {
         let deadline = Instant::now() + bus.0.settings.shutdown_grace;
         self.stopping.cancel();
         join_all(std::mem::take(&mut self.queues)).await;
-        bus.0.outbound.sender.flush(deadline).await;
+        // Others may still be using the bus, and a flush holds them up.
+        bus.0.outbound.sender.flush(deadline.min(Instant::now() + GOODBYE_TIMEOUT)).await;
         tracing::info!(service = self.name, "stopped");
     }
 }

@@ -167,19 +167,20 @@ impl Crew {
             return crate::http::failure_reply(failure);
         }
         let mut reply = Message::default();
-        let reason = failure.reason();
-        reply
-            .properties
-            .headers
-            .insert(wire::ERROR.to_owned(), wire::bounded_error(&reason).into());
+        // The caller may well log it.
+        reply.properties.headers.insert(wire::ERROR.to_owned(), failure.loggable().into());
         reply
     }
 
     /// Lets another process have a message that this one will not start.
     pub(super) fn release(&self, job: Job) {
-        let Job { delivery, node, .. } = job;
+        let Job { delivery, node, expires } = job;
         if !self.serves_requests() || delivery.redelivered {
             return delivery.ticket.give_back();
+        }
+        let time_left = expires.map(|at| at.saturating_duration_since(Instant::now()));
+        if time_left == Some(Duration::ZERO) {
+            return delivery.ticket.ack();
         }
         // No responder runs a redelivered request, so this one goes back as new.
         self.copies.spawn(async move {
@@ -187,12 +188,10 @@ impl Crew {
                 return;
             }
             let mut request = Message::clone(&delivery.message);
-            let expiration = request.properties.expiration.take();
             request.properties.make_republishable();
-            request.properties.expiration = expiration;
-            if node.sender.send(Arc::new(request), Instant::now() + REPLY_TIMEOUT).await
-                == Verdict::Stored
-            {
+            request.properties.expiration = time_left.map(|time| time.as_millis().to_string());
+            let deadline = Instant::now() + REPLY_TIMEOUT;
+            if node.sender.send_once(Arc::new(request), deadline).await == Verdict::Stored {
                 delivery.ticket.ack();
             }
         });

@@ -38,7 +38,7 @@ pub(super) struct Crew {
 
 impl Crew {
     pub(super) fn keeps_order(&self) -> bool {
-        has_single_active_consumer(&self.queue.arguments)
+        has_single_active_consumer(&self.queue.arguments) && !self.serves_requests()
     }
 
     pub(super) fn serves_requests(&self) -> bool {

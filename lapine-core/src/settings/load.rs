@@ -5,11 +5,9 @@ use std::time::Duration;
 
 use config::{Config, ConfigError, Environment, File, FileFormat, Source, Value, ValueKind};
 
-use super::{Nodes, Settings, SettingsError};
+use super::{LONGEST_WAIT, Nodes, Settings, SettingsError};
 
 const FILE: &str = "lapine.toml";
-/// Far past any real wait, and short enough to add to a clock.
-const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 type Setter = fn(&mut Settings, String) -> Result<(), String>;
 

@@ -14,6 +14,9 @@ pub(crate) use endpoint::Endpoint;
 pub(crate) use endpoint::ManagementEndpoint;
 pub use vhost::Deployment;
 
+/// Far past any real wait, short enough to add to a clock, and an `expiration` that RabbitMQ takes.
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
+
 /// How to reach the broker. Each field has a `LAPINE_…` variable and a `lapine.toml` key of its name.
 ///
 /// ```
@@ -110,6 +113,15 @@ impl Settings {
     /// Whether the URL asks for the in-memory bus.
     pub fn is_memory(&self) -> bool {
         self.url.trim() == "memory://"
+    }
+
+    /// Code may say `Duration::MAX` for "no limit", which no clock can add.
+    pub(crate) fn with_finite_waits(mut self) -> Self {
+        let Self { connect_timeout, publish_timeout, call_timeout, shutdown_grace, .. } = &mut self;
+        for wait in [connect_timeout, publish_timeout, call_timeout, shutdown_grace] {
+            *wait = LONGEST_WAIT.min(*wait);
+        }
+        self
     }
 }
 

@@ -16,7 +16,7 @@ pub struct Deployment<'t> {
 
 impl Settings {
     /// The vhost that code or settings pick, or all of them if nothing does.
-    pub fn deployments<'t>(
+    pub(crate) fn deployments<'t>(
         &self,
         topology: &'t Topology,
     ) -> Result<Vec<Deployment<'t>>, SettingsError> {

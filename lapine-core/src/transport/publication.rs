@@ -32,6 +32,13 @@ impl Verdict {
     }
 }
 
+/// What to do with a message whose channel failed before its confirm came.
+#[derive(Clone, Copy, PartialEq)]
+enum InDoubt {
+    SendAgain,
+    GiveUp,
+}
+
 const WAITING: u8 = 0;
 const SENT: u8 = 1;
 const WITHDRAWN: u8 = 2;
@@ -39,6 +46,7 @@ const WITHDRAWN: u8 = 2;
 /// The transport's end of a publish.
 pub(crate) struct Publication {
     pub(crate) message: Arc<Message>,
+    in_doubt: InDoubt,
     progress: Arc<AtomicU8>,
     verdict: oneshot::Sender<Verdict>,
     /// Held until the broker answers, not until the caller gives up: the memory is in use till then.
@@ -53,7 +61,9 @@ impl Publication {
 
     /// Claims the right to send it, which is gone once the caller has been told "not sent".
     pub(crate) fn begin_sending(&self) -> bool {
-        !self.is_abandoned() && advance(&self.progress, SENT)
+        let is_spent =
+            self.in_doubt == InDoubt::GiveUp && self.progress.load(Ordering::Acquire) == SENT;
+        !is_spent && !self.is_abandoned() && advance(&self.progress, SENT)
     }
 
     pub(crate) fn settle(self, verdict: Verdict) {
@@ -74,6 +84,14 @@ pub(crate) struct Confirm {
 }
 
 impl Confirm {
+    /// The verdict on what [`Sender::submit`] gave.
+    pub(crate) async fn verdict_of(confirm: Option<Self>, deadline: Instant) -> Verdict {
+        match confirm {
+            Some(confirm) => confirm.verdict(deadline).await,
+            None => Verdict::NotSent,
+        }
+    }
+
     pub(crate) async fn verdict(self, deadline: Instant) -> Verdict {
         match timeout_at(deadline, self.verdict).await {
             Ok(Ok(verdict)) => verdict,
@@ -120,27 +138,61 @@ impl Sender {
     /// Waits for room, then hands the message over; `None` if the deadline comes first. Messages
     /// submitted one after another are sent in that order.
     pub(crate) async fn submit(&self, message: Arc<Message>, deadline: Instant) -> Option<Confirm> {
+        self.hand_over(message, InDoubt::SendAgain, deadline).await
+    }
+
+    async fn hand_over(
+        &self,
+        message: Arc<Message>,
+        in_doubt: InDoubt,
+        deadline: Instant,
+    ) -> Option<Confirm> {
         let size = u32::try_from(message.body.len()).unwrap_or(u32::MAX);
         let cost = size.clamp(self.budget.least_cost, self.budget.total);
         let room = timeout_at(deadline, self.budget.take(cost)).await.ok()??;
         let (sender, verdict) = oneshot::channel();
         let progress = Arc::new(AtomicU8::new(WAITING));
-        let publication =
-            Publication { message, progress: progress.clone(), verdict: sender, _room: room };
+        let publication = Publication {
+            message,
+            in_doubt,
+            progress: progress.clone(),
+            verdict: sender,
+            _room: room,
+        };
         self.transport.publish(publication);
         Some(Confirm { progress, verdict })
     }
 
     /// Publishes one message and waits for its verdict.
     pub(crate) async fn send(&self, message: Arc<Message>, deadline: Instant) -> Verdict {
-        match self.submit(message, deadline).await {
-            Some(confirm) => confirm.verdict(deadline).await,
-            None => Verdict::NotSent,
-        }
+        Confirm::verdict_of(self.submit(message, deadline).await, deadline).await
     }
 
-    /// Waits until everything submitted so far has a verdict.
+    /// As [`Self::send`], but the message is never sent again, so it cannot arrive twice.
+    pub(crate) async fn send_once(&self, message: Arc<Message>, deadline: Instant) -> Verdict {
+        Confirm::verdict_of(self.hand_over(message, InDoubt::GiveUp, deadline).await, deadline)
+            .await
+    }
+
+    /// Waits until everything submitted so far has a verdict. New publishes wait behind it.
     pub(crate) async fn flush(&self, deadline: Instant) {
         let _ = timeout_at(deadline, self.budget.take(self.budget.total)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_message_that_may_be_repeated_is_sent_a_second_time() {
+        for (in_doubt, is_sent_again) in [(InDoubt::SendAgain, true), (InDoubt::GiveUp, false)] {
+            let _room = Budget::new(&Settings::default()).take(1).await.unwrap();
+            let (verdict, _caller) = oneshot::channel();
+            let (message, progress) = (Arc::default(), Arc::new(WAITING.into()));
+            let publication = Publication { message, in_doubt, progress, verdict, _room };
+            assert!(publication.begin_sending());
+            assert_eq!(publication.begin_sending(), is_sent_again);
+        }
     }
 }

@@ -85,19 +85,31 @@ pub(crate) type Feed = mpsc::UnboundedSender<Result<Delivery, BrokerError>>;
 /// A running consumer. Dropping it returns every unsettled message.
 #[derive(Debug)]
 pub(crate) struct Subscription {
-    pub(super) deliveries: mpsc::UnboundedReceiver<Result<Delivery, BrokerError>>,
-    pub(super) commands: mpsc::UnboundedSender<Command>,
+    deliveries: mpsc::UnboundedReceiver<Result<Delivery, BrokerError>>,
+    commands: mpsc::UnboundedSender<Command>,
+    /// The end that [`Self::next_arrived`] came upon, kept for [`Self::next`] to report.
+    end: Option<BrokerError>,
 }
 
 impl Subscription {
+    pub(super) fn new(
+        deliveries: mpsc::UnboundedReceiver<Result<Delivery, BrokerError>>,
+        commands: mpsc::UnboundedSender<Command>,
+    ) -> Self {
+        Self { deliveries, commands, end: None }
+    }
+
     /// The next delivery, or why there are no more. It is safe to cancel.
     pub(crate) async fn next(&mut self) -> Result<Delivery, BrokerError> {
+        if let Some(cause) = self.end.take() {
+            return Err(cause);
+        }
         self.deliveries.recv().await.unwrap_or(Err(BrokerError::Closed))
     }
 
     /// A delivery that has arrived already.
     pub(crate) fn next_arrived(&mut self) -> Option<Delivery> {
-        self.deliveries.try_recv().ok()?.ok()
+        self.deliveries.try_recv().ok()?.map_err(|cause| self.end = Some(cause)).ok()
     }
 
     /// Stops new deliveries. Those that arrived before it returns can still be settled.
@@ -121,5 +133,20 @@ impl Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         let _ = self.commands.send(Command::Close(oneshot::channel().0));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_look_at_what_has_arrived_keeps_the_cause_of_the_end() {
+        let (feed, deliveries) = mpsc::unbounded_channel();
+        let mut subscription = Subscription::new(deliveries, mpsc::unbounded_channel().0);
+        feed.send(Err(BrokerError::Cancelled)).unwrap();
+        drop(feed);
+        assert!(subscription.next_arrived().is_none());
+        assert_eq!(subscription.next().await.unwrap_err(), BrokerError::Cancelled);
     }
 }

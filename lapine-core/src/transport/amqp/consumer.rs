@@ -70,7 +70,7 @@ impl Connection {
             }
             settler.close_channel().await;
         });
-        let subscription = Subscription { deliveries, commands };
+        let subscription = Subscription::new(deliveries, commands);
         start.await.unwrap_or(Err(BrokerError::Closed))?;
         Ok(subscription)
     }

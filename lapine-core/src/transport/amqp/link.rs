@@ -1,6 +1,7 @@
 //! A connection that is made again, at the next address, whenever it is asked for and gone.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -68,6 +69,7 @@ pub(super) struct Link {
     dialer: Dialer,
     name: String,
     state: Mutex<State>,
+    is_stalled: AtomicBool,
     /// Held while dialling: the position of the address to try first.
     next_address: tokio::sync::Mutex<usize>,
 }
@@ -81,7 +83,13 @@ enum State {
 
 impl Link {
     pub(super) fn new(dialer: Dialer, name: String) -> Self {
-        Self { dialer, name, state: Mutex::new(State::Unused), next_address: 0.into() }
+        Self {
+            dialer,
+            name,
+            state: Mutex::new(State::Unused),
+            is_stalled: false.into(),
+            next_address: 0.into(),
+        }
     }
 
     /// The live connection, or the result of trying each address once.
@@ -123,15 +131,18 @@ impl Link {
         }
     }
 
-    pub(super) fn has_other_addresses(&self) -> bool {
-        self.dialer.endpoints.len() > 1
+    /// Notes whether publishes go unconfirmed, which a new connection alone does not disprove.
+    pub(super) fn set_stalled(&self, is_stalled: bool) {
+        self.is_stalled.store(is_stalled, Relaxed);
     }
 
     pub(super) fn obstacle(&self) -> Option<Obstacle> {
         match &*self.state.lock() {
             State::Unused => None,
             State::Up(connection) if connection.is_open() => {
-                connection.alarm().map(Obstacle::Blocked)
+                let stall = Obstacle::Disconnected(BrokerError::TimedOut("a publish"));
+                let stall = self.is_stalled.load(Relaxed).then_some(stall);
+                connection.alarm().map(Obstacle::Blocked).or(stall)
             }
             State::Up(lost) => Some(Obstacle::Disconnected(lost.cause())),
             State::Down(error, _) => Some(Obstacle::Disconnected(error.clone())),

@@ -45,11 +45,16 @@ impl Outbox {
             let opening = async { Pipe::open(self.link.connection().await?).await };
             match opening.await {
                 Ok(mut pipe) => {
-                    backoff = Backoff::new();
                     if self.has_culprit {
                         self.find_culprit(&mut pipe).await;
                     } else {
                         self.pipeline(&mut pipe).await;
+                    }
+                    // A node that takes connections and fails every publish must not make this spin.
+                    if pipe.flights.has_answers || self.has_culprit {
+                        backoff = Backoff::new();
+                    } else {
+                        backoff.pause().await;
                     }
                 }
                 Err(BrokerError::Closed) => return,
@@ -82,6 +87,7 @@ impl Outbox {
                 Some((number, result)) = confirms.next() => match result {
                     Ok(answer) => {
                         is_moving = true;
+                        self.link.set_stalled(false);
                         flights.settle(number, answer);
                     }
                     Err(error) => break connection.explain(&error),
@@ -89,7 +95,11 @@ impl Outbox {
                 count = self.arrivals.recv_many(&mut batch, usize::MAX) => if count == 0 { return },
                 () = &mut ended => break connection.cause(),
                 _ = stall_check.tick() => {
-                    if !is_moving && self.link.has_other_addresses() {
+                    if confirms.is_empty() {
+                        self.link.set_stalled(false);
+                    } else if !is_moving && connection.alarm().is_none() {
+                        // Even one address may lead elsewhere, and abandoned publishes free their room.
+                        self.link.set_stalled(true);
                         connection.abort("the node stopped confirming");
                     }
                     is_moving = confirms.is_empty() || connection.alarm().is_some();
@@ -171,7 +181,7 @@ impl Pipe {
         Ok(Self {
             connection,
             channel,
-            flights: Flights { flying: BTreeMap::new(), count: 0, returns },
+            flights: Flights { flying: BTreeMap::new(), count: 0, has_answers: false, returns },
         })
     }
 }
@@ -181,6 +191,7 @@ struct Flights {
     /// Each with the verdict that an ack would mean.
     flying: BTreeMap<u64, (Publication, Verdict)>,
     count: u64,
+    has_answers: bool,
     returns: mpsc::UnboundedReceiver<Message>,
 }
 
@@ -192,6 +203,7 @@ impl Flights {
     }
 
     fn settle(&mut self, number: u64, answer: Answer) {
+        self.has_answers = true;
         // A return arrives before its confirm, and says only what the message was. Where two in
         // flight look alike, both count as returned: that risks a duplicate, and never a loss.
         while let Ok(returned) = self.returns.try_recv() {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use lapine_topology::layout::{
     BindingSpec, DIRECT_EXCHANGE, ExchangeSpec, RPC_EXCHANGE, Resources,
@@ -18,6 +19,8 @@ use crate::transport::{BrokerError, Command, Echo, Feed, Subscribe, Verdict};
 
 /// Stands in for RabbitMQ's detection of dead-letter cycles.
 const MAX_DEAD_LETTER_HOPS: usize = 16;
+/// As in RabbitMQ.
+const DEAD_LETTER_RETRY: Duration = Duration::from_secs(180);
 
 pub(super) struct Broker {
     this: Weak<Mutex<Self>>,
@@ -33,7 +36,14 @@ pub(super) struct Broker {
 
 impl Broker {
     pub(super) fn provisioned(vhost: &Vhost) -> Arc<Mutex<Self>> {
-        let Resources { exchanges, queues, mut bindings, marked } = Resources::of(vhost);
+        let Resources { mut exchanges, queues, mut bindings, marked } = Resources::of(vhost);
+        // A policy may name an alternate exchange too.
+        let as_written = Router::of(vhost);
+        for exchange in &mut exchanges {
+            if let Some(alternate) = as_written.alternate_of(&exchange.name) {
+                exchange.arguments.insert("alternate-exchange".to_owned(), alternate.into());
+            }
+        }
         bindings.extend(marked.iter().map(BindingSpec::marker));
         Arc::new_cyclic(|this| {
             Mutex::new(Self {
@@ -87,8 +97,25 @@ impl Broker {
         if let Some(at) = queue.next_alarm() {
             tokio::spawn(Self::stir_at(self.this.clone(), name.to_owned(), at));
         }
+        let is_insistent = queue.dead_letters_at_least_once();
         for message in dead_letters.into_iter().filter(|_| hops < MAX_DEAD_LETTER_HOPS) {
-            self.route(&Arc::new(message), hops + 1);
+            let message = Arc::new(message);
+            if self.route(&message, hops + 1) != Verdict::Stored && is_insistent {
+                tokio::spawn(Self::hold(self.this.clone(), message));
+            }
+        }
+    }
+
+    /// Offers a refused dead letter again, until a queue takes it.
+    async fn hold(this: Weak<Mutex<Self>>, message: Arc<Message>) {
+        loop {
+            tokio::time::sleep(DEAD_LETTER_RETRY).await;
+            if this
+                .upgrade()
+                .is_none_or(|broker| broker.lock().route(&message, 0) == Verdict::Stored)
+            {
+                return;
+            }
         }
     }
 

@@ -94,7 +94,7 @@ impl Transport for MemoryTransport {
         let (commands, inbox) = mpsc::unbounded_channel();
         let consumer = self.broker.lock().subscribe(request, feed, commands.clone())?;
         tokio::spawn(self.clone().settle(request.clone(), consumer, inbox));
-        Ok(Subscription { deliveries, commands })
+        Ok(Subscription::new(deliveries, commands))
     }
 
     async fn open_line(&self) -> Result<(Arc<dyn Line>, Echoes), BrokerError> {

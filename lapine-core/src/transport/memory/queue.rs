@@ -29,6 +29,7 @@ struct Rules {
     has_single_consumer: bool,
     dead_letter_exchange: Option<String>,
     dead_letter_key: Option<String>,
+    dead_letters_at_least_once: bool,
 }
 
 struct Entry {
@@ -83,6 +84,7 @@ impl Queue {
             has_single_consumer: has_single_active_consumer(&spec.arguments),
             dead_letter_exchange: text("x-dead-letter-exchange").map(str::to_owned),
             dead_letter_key: text("x-dead-letter-routing-key").map(str::to_owned),
+            dead_letters_at_least_once: text("x-dead-letter-strategy") == Some("at-least-once"),
         };
         Self {
             name: spec.name.clone(),
@@ -99,10 +101,14 @@ impl Queue {
         if is_full && self.rules.rejects_when_full {
             return false;
         }
-        let own_ttl = message.properties.expiration.as_ref().and_then(|millis| millis.parse().ok());
-        let ttl = own_ttl.map(Duration::from_millis).into_iter().chain(self.rules.ttl).min();
+        let ttl = message.properties.lifetime().into_iter().chain(self.rules.ttl).min();
         let expires = ttl.and_then(|ttl| Instant::now().checked_add(ttl));
-        self.ready.push_back(Entry { message, expires, deliveries: 0 });
+        let entry = Entry { message, expires, deliveries: 0 };
+        // Even with a TTL of zero, a waiting consumer gets it.
+        match self.next_consumer().filter(|_| self.ready.is_empty()) {
+            Some(position) => self.hand_out(position, entry),
+            None => self.ready.push_back(entry),
+        }
         true
     }
 
@@ -117,10 +123,7 @@ impl Queue {
             } else if rules.delivery_limit.is_some_and(|limit| entry.deliveries > limit) {
                 "delivery_limit"
             } else if let Some(position) = self.next_consumer() {
-                self.consumers[position].take(entry);
-                if !self.rules.has_single_consumer {
-                    self.consumers.rotate_left(position + 1);
-                }
+                self.hand_out(position, entry);
                 continue;
             } else if is_over_length && !rules.rejects_when_full {
                 "maxlen"
@@ -131,6 +134,17 @@ impl Queue {
             dead_letters.extend(self.dead_letter(entry, reason));
         }
         dead_letters
+    }
+
+    pub(super) fn dead_letters_at_least_once(&self) -> bool {
+        self.rules.dead_letters_at_least_once
+    }
+
+    fn hand_out(&mut self, position: usize, entry: Entry) {
+        self.consumers[position].take(entry);
+        if !self.rules.has_single_consumer {
+            self.consumers.rotate_left(position + 1);
+        }
     }
 
     fn next_consumer(&self) -> Option<usize> {
