@@ -12,7 +12,7 @@ use serde_json::json;
 use support::eventually;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::fixture::{Fixture, assert_mentions, shop};
+use crate::fixture::{Backend, Fixture, assert_mentions, shop};
 use crate::shop::{Call, GetQuote, OrderPaid, Probe, StockLow, publish_orders};
 
 /// With only one subscriber alive, tracing lets whichever thread first reaches a log line decide
@@ -63,6 +63,18 @@ async fn metrics_count_by_outcome_under_labels_from_the_topology() {
             r#"lapine_handlers_in_flight{queue="stock.alerts"} 0"#,
         ],
     );
+}
+
+#[tokio::test]
+async fn publish_all_holds_no_more_bodies_than_the_byte_limit_allows() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _default = metrics::set_default_local_recorder(&recorder);
+    // Three bodies of 8 bytes fit.
+    let fixture = Fixture::tuned(Backend::Memory, shop(&[]), |s| s.max_in_flight_bytes = 24).await;
+    let three = r#"lapine_publishes_in_flight{exchange="shop.events"} 3"#;
+    let ids =
+        (0..10).inspect(|&id| assert_eq!(recorder.handle().render().contains(three), id >= 3));
+    publish_orders(&fixture.bus, ids).await;
 }
 
 #[tokio::test]

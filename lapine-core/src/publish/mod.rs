@@ -17,6 +17,7 @@ pub(crate) use self::targets::Targets;
 use crate::bus::Bus;
 use crate::event::Event;
 use crate::message::{HeaderValue, Message, Properties};
+use crate::settings::Settings;
 use crate::telemetry::Stopwatch;
 use crate::trace::{self, Flow};
 use crate::transport::{Confirm, Verdict};
@@ -104,16 +105,22 @@ impl Publisher {
         &self,
         events: impl IntoIterator<Item = impl Event>,
     ) -> Vec<Result<Receipt, PublishError>> {
-        let window = self.bus.0.settings.max_in_flight.max(1) as usize;
+        let Settings { max_in_flight, max_in_flight_bytes, .. } = self.bus.0.settings;
         let mut outcomes = Vec::new();
         let mut in_flight = VecDeque::new();
+        // A body is held until its outcome is read, which may be long after its confirm.
+        let mut held_bytes = 0;
         let mut is_stuck = false;
         for event in events {
             let draft = self.draft_event(&event);
             drop(event);
-            if in_flight.len() >= window
-                && let Some(oldest) = in_flight.pop_front()
+            let size = draft.as_ref().map_or(0, |draft| draft.message.body.len());
+            held_bytes += size;
+            while (in_flight.len() >= max_in_flight as usize
+                || held_bytes > max_in_flight_bytes as usize)
+                && let Some((oldest, size)) = in_flight.pop_front()
             {
+                held_bytes -= size;
                 let outcome = self.finish(oldest).await;
                 is_stuck |= matches!(
                     outcome,
@@ -126,9 +133,9 @@ impl Publisher {
                 draft => self.start(draft).await,
             };
             is_stuck |= started.as_ref().is_ok_and(|started| started.confirm.is_none());
-            in_flight.push_back(started);
+            in_flight.push_back((started, size));
         }
-        for started in in_flight {
+        for (started, _) in in_flight {
             outcomes.push(self.finish(started).await);
         }
         outcomes
