@@ -177,6 +177,7 @@ async fn headers_that_fill_a_frame_lose_only_the_largest() {
 
 /// lapin can send none of these, and would drop its connection on reading any of them.
 #[tokio::test]
+#[ignore = "needs Ruby with Bunny; scripts/test runs it"]
 async fn bytes_that_are_not_text_and_deep_headers_stop_nothing() {
     let fixture = Fixture::rabbitmq(shop(&["legacy"])).await;
     let probe = always_failing();

@@ -16,6 +16,7 @@ pub(crate) async fn ruby(script: &str, vhost: &Vhost) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs Ruby with Bunny; scripts/test runs it"]
 async fn the_gem_shares_a_classic_queue_in_both_directions() {
     let fixture = Fixture::rabbitmq(billing_with(&["type: classic"])).await;
     publish_orders(&fixture.bus, [7]).await;
@@ -29,6 +30,7 @@ async fn the_gem_shares_a_classic_queue_in_both_directions() {
 }
 
 #[tokio::test]
+#[ignore = "needs Ruby with Bunny; scripts/test runs it"]
 async fn rack_amqp_client_calls_an_axum_app() {
     let fixture = Fixture::rabbitmq(shop(&["users"])).await;
     let _running = fixture.bus.service("users").http(crate::http::app()).start().await.unwrap();
@@ -44,6 +46,7 @@ async fn rack_amqp_client_calls_an_axum_app() {
 }
 
 #[tokio::test]
+#[ignore = "needs Ruby with Bunny; scripts/test runs it"]
 async fn the_client_calls_jackalope() {
     let fixture = Fixture::rabbitmq(shop(&["users"])).await;
     let request = fixture.bus.http().put("amqp://users.service/users/1?x=y").json("é");

@@ -12,7 +12,7 @@ use crate::services::Ticket;
 
 pub(crate) async fn acking_before_handling_turns_the_suite_red() {
     let row = crate::faults::kill_consumers("careless").await;
-    row.enter("Control: the same kills, of a consumer that acks first");
+    row.enter("Control: `kill -9`, three times, of a consumer that acks first");
     assert!(row.verdict().is_err_and(|why| why.contains("were lost")), "{row:?}");
 }
 

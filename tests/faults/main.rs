@@ -1,6 +1,6 @@
 //! Tests that break the broker, the network or the service, and count what arrives.
 //!
-//! An ordinary run has the quick drills and the tests that need a broker of their own.
+//! `scripts/test` runs the quick drills and the tests that need a broker of their own.
 //! `scripts/test --faults` runs every drill at full size instead, and the memory checks.
 
 mod careless;
@@ -62,7 +62,7 @@ fn main() -> ExitCode {
             memory::{draining_a_million_messages, publishing_into_a_blocked_broker},
         ]);
     } else {
-        trials.extend(trials![
+        let with_own_brokers = trials![
             outages::{
                 a_service_resubscribes_after_its_broker_is_killed,
                 a_service_waits_for_a_broker_that_starts_later,
@@ -74,8 +74,11 @@ fn main() -> ExitCode {
             },
             nodes::{retries_and_replies_stay_on_their_independent_node},
             tls::{only_trusted_certificates_get_through},
-            rig::{a_killed_test_leaves_no_broker_behind, a_test_broker_is_private_and_removed},
-        ]);
+            rig::{a_killed_test_leaves_no_broker_behind},
+        ];
+        // Plain `cargo test` needs only Docker, and these need rabbitmq-server or micromamba.
+        trials.extend(with_own_brokers.into_iter().map(|trial| trial.with_ignored_flag(true)));
+        trials.extend(trials![rig::{a_test_broker_is_private_and_removed}]);
     }
     let conclusion = libtest_mimic::run(&arguments, trials);
     ledger::print_table();

@@ -7,6 +7,7 @@ use crate::inspect::publish_orders;
 use crate::project::{Project, SHOP, run};
 
 #[tokio::test]
+#[ignore = "needs rabbitmq-server or micromamba; scripts/test runs it"]
 async fn independent_nodes_are_each_provisioned_and_one_with_no_statistics_keeps_its_queues() {
     let node = Node::start_with("management_agent.disable_metrics_collector = true").await;
     let project = Project::new(SHOP).await;
@@ -45,6 +46,7 @@ async fn independent_nodes_are_each_provisioned_and_one_with_no_statistics_keeps
 }
 
 #[tokio::test]
+#[ignore = "needs rabbitmq-server or micromamba; scripts/test runs it"]
 async fn a_quorum_queue_with_too_few_replicas_is_drift() {
     let nodes = Node::cluster().await;
     let mut project = Project::new(SHOP).await;
