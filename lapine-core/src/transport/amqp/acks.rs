@@ -66,9 +66,14 @@ impl AckPlanner {
         }
     }
 
-    /// How many finished deliveries the broker has not heard of.
-    pub(super) fn unacked(&self) -> usize {
-        self.due_count + self.stragglers()
+    /// Whether the broker has heard of every finished delivery.
+    pub(super) fn is_empty(&self) -> bool {
+        self.due.is_none() && self.stragglers.is_empty()
+    }
+
+    /// How many deliveries [`Self::take_prefix`] would settle.
+    pub(super) fn in_prefix(&self) -> usize {
+        self.due_count
     }
 
     pub(super) fn stragglers(&self) -> usize {
@@ -97,9 +102,12 @@ mod tests {
     fn deliveries_in_order_take_one_ack() {
         let mut planner = AckPlanner::default();
         [1, 3, 2].into_iter().for_each(|tag| planner.finish(tag));
-        assert_eq!(planner.unacked(), 3);
+        assert_eq!(planner.in_prefix(), 3);
         assert_eq!(planner.take_prefix(), Some(Ack { tag: 3, multiple: true }));
-        assert_eq!((planner.take_prefix(), planner.unacked()), (None, 0));
+        assert_eq!(
+            (planner.take_prefix(), planner.in_prefix(), planner.is_empty()),
+            (None, 0, true)
+        );
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::future::{OptionFuture, try_join_all};
+use futures_util::future::try_join_all;
 use lapin::Channel;
 use lapin::options::{BasicAckOptions, BasicNackOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
@@ -18,8 +18,8 @@ use super::reader::{Arrival, Sink};
 use crate::transport::{BrokerError, Command, Delivery, Subscribe, Subscription, Ticket};
 use crate::wire;
 
-/// How long a finished delivery waits for others, in the hope of sharing their ack.
-const ACK_PATIENCE: Duration = Duration::from_millis(2);
+/// Deliveries that finish this soon after an ack wait to share the next. A lone one does not wait.
+const ACK_INTERVAL: Duration = Duration::from_millis(5);
 
 // A channel with 32 commands on their way to a quorum queue holds further acks back, and forgets
 // them if it is closed meanwhile: finished messages would be handled again. The broker answers no
@@ -115,14 +115,16 @@ impl Settler {
         mut consumer: lapin::Consumer,
         mut inbox: mpsc::UnboundedReceiver<Command>,
     ) -> Result<(), BrokerError> {
-        let batch = usize::from(self.request.prefetch / 8);
+        let prefetch = usize::from(self.request.prefetch);
+        // One ack covers a whole prefix, but a straggler takes one of its own, so it is held longer.
+        let (most_in_prefix, most_stragglers) = (prefetch / 8, prefetch / 2);
         let mut commands = Vec::new();
-        let mut patience_ends = None;
+        let mut next_round = Instant::now();
         loop {
             tokio::select! {
                 biased;
                 _ = inbox.recv_many(&mut commands, usize::MAX) => {}
-                Some(()) = OptionFuture::from(patience_ends.map(sleep_until)) => {}
+                () = sleep_until(next_round), if !self.planner.is_empty() => {}
                 end = consumer.next(), if !self.is_cancelled => return Err(match end {
                     Some(Err(error)) => self.connection.explain(&error),
                     _ if self.connection.is_open() => BrokerError::Cancelled,
@@ -144,13 +146,14 @@ impl Settler {
                     }
                 }
             }
-            let is_overdue = patience_ends.take_if(|end| Instant::now() >= *end).is_some();
-            if is_overdue || self.planner.unacked() > batch || !self.given_back.is_empty() {
-                self.flush(is_overdue || self.planner.stragglers() > batch).await?;
-                patience_ends.take_if(|_| self.planner.stragglers() == 0);
-            }
-            if self.planner.unacked() > 0 {
-                patience_ends.get_or_insert_with(|| Instant::now() + ACK_PATIENCE);
+            let is_round =
+                Instant::now() >= next_round || self.planner.stragglers() > most_stragglers;
+            if is_round || self.planner.in_prefix() > most_in_prefix || !self.given_back.is_empty()
+            {
+                self.flush(is_round).await?;
+                if self.planner.stragglers() == 0 {
+                    next_round = Instant::now() + ACK_INTERVAL;
+                }
             }
         }
     }
