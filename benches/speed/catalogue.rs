@@ -12,7 +12,7 @@ const NO_BROKER: &str = "no broker";
 const DRAIN: Work = Work::Consume(Handler::Returns);
 
 /// lapine's defaults, which the peers get too unless a case says otherwise.
-const PREFETCH: u16 = 256;
+const PREFETCH: u16 = 384;
 const CONCURRENCY: usize = 32;
 
 pub(crate) fn cases() -> Vec<Case> {
@@ -31,10 +31,10 @@ fn consuming() -> Vec<Case> {
             .entry(Lapine, "defaults", DRAIN, CONCURRENCY)
             .entry(Lapine, "prefetch 2,000", DRAIN, CONCURRENCY)
             .with(|entry| entry.prefetch = 2000)
-            .entry(Lapin, "prefetch 256", DRAIN, 1)
+            .entry(Lapin, "prefetch 384", DRAIN, 1)
             .entry(Lapin, "prefetch 2,000", DRAIN, 1)
             .with(|entry| entry.prefetch = 2000)
-            .entry(Ruststream, "64 workers, prefetch 256", DRAIN, 64)
+            .entry(Ruststream, "64 workers, prefetch 384", DRAIN, 64)
             .entry(Ruststream, "64 workers, prefetch 2,000", DRAIN, 64)
             .with(|entry| entry.prefetch = 2000)
             .entry(Ruststream, "512 workers, prefetch 2,000", DRAIN, 512)

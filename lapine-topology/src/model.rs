@@ -223,9 +223,10 @@ impl Queue {
         }
     }
 
-    /// The prefetch of a queue that states only its concurrency.
+    /// The prefetch of a queue that states only its concurrency. More would drain a backlog
+    /// faster, but twelve rounds at the default timeout still fit the broker's consumer timeout.
     pub fn default_prefetch(concurrency: u16) -> u16 {
-        concurrency.saturating_mul(8)
+        concurrency.saturating_mul(12)
     }
 
     /// The request keys that it serves.

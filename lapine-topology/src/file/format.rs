@@ -100,7 +100,7 @@ const QUEUE: Record = record("a queue", &[], &[
     Field("type", Choice(&["quorum", "classic", "stream"]), "Default: quorum for a work queue, classic for any other."),
     Field("retry", StatedList(&Duration), "The wait before each retry. Default: [5s, 1m, 10m]. [] parks at the first failure."),
     Field("concurrency", COUNT, "The most handler calls at once in one process. Default: 32."),
-    Field("prefetch", COUNT, "The most unacknowledged messages in one process. Default: 8 x concurrency."),
+    Field("prefetch", COUNT, "The most unacknowledged messages in one process. Default: 12 x concurrency."),
     Field("timeout", Duration, "The longest that one handler call may take. Default: 2m."),
     Field("serves", StatedList(&Text), "The request keys that it answers, or http."),
     Field("per_instance", Flag, "Whether each process gets its own copy of every message. Default: false."),

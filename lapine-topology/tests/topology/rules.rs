@@ -170,7 +170,7 @@ fn consumer_timeout() {
     let queue = |fields: &str| file_with(&format!("queues: {{q: {{service: s, {fields}}}}}"));
     assert!(
         findings(rule, &queue("timeout: 5m"))[0].contains(
-            "for 40m, and the broker closes the channel after 30m | write `prefetch: 192`"
+            "for 1h, and the broker closes the channel after 30m | write `prefetch: 192`"
         )
     );
     assert!(findings(rule, &queue("timeout: 1h, prefetch: 1"))[0].contains("x-consumer-timeout"));

@@ -87,7 +87,7 @@ fn a_work_queue_is_safe_by_default() {
 #[test]
 fn prefetch_follows_concurrency() {
     let topology = parse(&file_with("queues: {a: {service: s}, b: {service: s, concurrency: 3}}"));
-    assert_eq!(topology.vhosts[0].queues.iter().map(|q| q.prefetch).collect::<Vec<_>>(), [256, 24]);
+    assert_eq!(topology.vhosts[0].queues.iter().map(|q| q.prefetch).collect::<Vec<_>>(), [384, 36]);
 }
 
 #[test]
