@@ -67,9 +67,11 @@ impl Ticket {
         self.id % 200 == 99
     }
 
-    /// It takes a while, so that a killed process always has some in hand.
+    /// A killed process must have some in hand for longer than an ack takes to leave, or acking
+    /// too early would go unseen.
     pub(crate) async fn work(&self) {
-        tokio::time::sleep(Duration::from_millis(3)).await;
+        let millis = if self.id.is_multiple_of(10) { 50 } else { 3 };
+        tokio::time::sleep(Duration::from_millis(millis)).await;
         println!("{}", self.id);
     }
 }
